@@ -78,4 +78,11 @@ type Agent struct {
 	Check func(param.Values) []param.Problem
 	// Open logs in. Secrets are already in the values, and ctx bounds only the login.
 	Open func(ctx context.Context, v param.Values) (Device, error)
+	// NeedsAcceptance says that a reading of Off counts only after Set succeeded.
+	// Without it, a host that refuses the command because it is already off is
+	// confirmed by the reading alone.
+	NeedsAcceptance bool
+	// Timing replaces the common parameters of an agent that passes them on to
+	// another program. It is nil for all others.
+	Timing func(param.Values) Timing
 }
