@@ -163,8 +163,9 @@ func (d *driver) pointHere(ctx context.Context) error {
 }
 
 func (d *driver) move(ctx context.Context, api *awsclient.Client, p pointer) error {
-	move, err := p.read(ctx, api, d.eni)
-	if move == nil {
+	// It is moved even if it reads as pointing here, since that may be old news.
+	_, move, err := p.read(ctx, api, d.eni)
+	if err != nil {
 		return err
 	}
 	// A holder that wakes from a pause must not take the address from its successor.
@@ -177,9 +178,9 @@ func (d *driver) move(ctx context.Context, api *awsclient.Client, p pointer) err
 // await reports whether p is read as pointing here within readsPerMove reads.
 func (d *driver) await(ctx context.Context, api *awsclient.Client, p pointer) (bool, error) {
 	for reads := 1; ; reads++ {
-		move, err := p.read(ctx, api, d.eni)
-		if err != nil || move == nil || reads == readsPerMove {
-			return err == nil && move == nil, err
+		here, _, err := p.read(ctx, api, d.eni)
+		if here || err != nil || reads == readsPerMove {
+			return here, err
 		}
 		if err := d.wait(ctx); err != nil {
 			return false, err

@@ -58,7 +58,7 @@ func survey(ctx context.Context, v param.Values) error {
 			}
 		}
 		for _, p := range pointers(v) {
-			if _, err := p.read(ctx, api, eni); err != nil {
+			if _, _, err := p.read(ctx, api, eni); err != nil {
 				return err
 			}
 		}

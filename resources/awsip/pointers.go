@@ -16,9 +16,8 @@ import (
 // pointer is one thing in a VPC that sends an address's traffic to one network interface.
 type pointer interface {
 	fmt.Stringer
-	// read returns nil if it points at eni, and otherwise the one call that
-	// would make it so.
-	read(ctx context.Context, api *awsclient.Client, eni string) (move, error)
+	// read reports whether it points at eni, and returns the call that makes it so.
+	read(ctx context.Context, api *awsclient.Client, eni string) (here bool, _ move, _ error)
 }
 
 // move is tried once only, so that the lease is checked before every attempt.
@@ -50,17 +49,15 @@ type privateAddress string
 
 func (p privateAddress) String() string { return "private address " + string(p) }
 
-func (p privateAddress) read(ctx context.Context, api *awsclient.Client, eni string) (move, error) {
+func (p privateAddress) read(ctx context.Context, api *awsclient.Client, eni string) (bool, move, error) {
 	own, err := describeInterface(ctx, api, eni)
 	if err != nil {
-		return nil, err
+		return false, nil, err
 	}
-	if slices.ContainsFunc(own.PrivateIpAddresses, func(a types.NetworkInterfacePrivateIpAddress) bool {
+	here := slices.ContainsFunc(own.PrivateIpAddresses, func(a types.NetworkInterfacePrivateIpAddress) bool {
 		return aws.ToString(a.PrivateIpAddress) == string(p)
-	}) {
-		return nil, nil
-	}
-	return func(ctx context.Context) error {
+	})
+	return here, func(ctx context.Context) error {
 		_, err := api.AssignPrivateIpAddresses(ctx, &ec2.AssignPrivateIpAddressesInput{
 			NetworkInterfaceId: &eni, PrivateIpAddresses: []string{string(p)}, AllowReassignment: aws.Bool(true)}, once)
 		return err
@@ -71,19 +68,16 @@ type elasticAddress string
 
 func (e elasticAddress) String() string { return "Elastic IP " + string(e) }
 
-func (e elasticAddress) read(ctx context.Context, api *awsclient.Client, eni string) (move, error) {
+func (e elasticAddress) read(ctx context.Context, api *awsclient.Client, eni string) (bool, move, error) {
 	out, err := api.DescribeAddresses(ctx, &ec2.DescribeAddressesInput{PublicIps: []string{string(e)}})
 	if err != nil {
-		return nil, err
+		return false, nil, err
 	}
 	if len(out.Addresses) != 1 {
-		return nil, missing(e)
+		return false, nil, missing(e)
 	}
 	address := out.Addresses[0]
-	if aws.ToString(address.NetworkInterfaceId) == eni {
-		return nil, nil
-	}
-	return func(ctx context.Context) error {
+	return aws.ToString(address.NetworkInterfaceId) == eni, func(ctx context.Context) error {
 		_, err := api.AssociateAddress(ctx, &ec2.AssociateAddressInput{
 			AllocationId: address.AllocationId, NetworkInterfaceId: &eni, AllowReassociation: aws.Bool(true)}, once)
 		return err
@@ -94,28 +88,25 @@ type route struct{ table, destination string }
 
 func (r route) String() string { return "route to " + r.destination + " in " + r.table }
 
-func (r route) read(ctx context.Context, api *awsclient.Client, eni string) (move, error) {
+func (r route) read(ctx context.Context, api *awsclient.Client, eni string) (bool, move, error) {
 	out, err := api.DescribeRouteTables(ctx, &ec2.DescribeRouteTablesInput{RouteTableIds: []string{r.table}})
 	if err != nil {
-		return nil, err
+		return false, nil, err
 	}
 	if len(out.RouteTables) != 1 {
-		return nil, missing(r.table)
+		return false, nil, missing(r.table)
 	}
 	for _, entry := range out.RouteTables[0].Routes {
 		if aws.ToString(entry.DestinationCidrBlock) != r.destination {
 			continue
 		}
-		if aws.ToString(entry.NetworkInterfaceId) == eni {
-			return nil, nil
-		}
-		return func(ctx context.Context) error {
+		return aws.ToString(entry.NetworkInterfaceId) == eni, func(ctx context.Context) error {
 			_, err := api.ReplaceRoute(ctx, &ec2.ReplaceRouteInput{
 				RouteTableId: &r.table, DestinationCidrBlock: &r.destination, NetworkInterfaceId: &eni}, once)
 			return err
 		}, nil
 	}
-	return func(ctx context.Context) error {
+	return false, func(ctx context.Context) error {
 		_, err := api.CreateRoute(ctx, &ec2.CreateRouteInput{
 			RouteTableId: &r.table, DestinationCidrBlock: &r.destination, NetworkInterfaceId: &eni}, once)
 		return err
