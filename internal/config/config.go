@@ -3,6 +3,9 @@
 package config
 
 import (
+	"slices"
+	"sort"
+	"strings"
 	"time"
 
 	"github.com/picket-ha/picket/internal/param"
@@ -115,4 +118,34 @@ type Traits struct {
 type Catalog interface {
 	Device(agent string, table map[string]any) (param.Values, []param.Problem)
 	Resource(kind string, table map[string]any) (param.Values, Traits, []param.Problem)
+}
+
+// Node returns the node of that name, or nil.
+func (c *Config) Node(name string) *Node {
+	return find(c.Nodes, name, func(n *Node) string { return n.Name })
+}
+
+// Service returns the service of that name, or nil.
+func (c *Config) Service(name string) *Service {
+	return find(c.Services, name, func(s *Service) string { return s.Name })
+}
+
+// Addresses returns the addresses of every node and witness, by name.
+func (c *Config) Addresses() map[string][]string {
+	all := make(map[string][]string, len(c.Nodes)+len(c.Witness))
+	for _, n := range c.Nodes {
+		all[n.Name] = slices.Clone(n.Addresses)
+	}
+	for _, w := range c.Witness {
+		all[w.Name] = slices.Clone(w.Addresses)
+	}
+	return all
+}
+
+func find[T any](sorted []T, name string, nameOf func(*T) string) *T {
+	i, found := sort.Find(len(sorted), func(i int) int { return strings.Compare(name, nameOf(&sorted[i])) })
+	if !found {
+		return nil
+	}
+	return &sorted[i]
 }
