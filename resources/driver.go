@@ -178,6 +178,9 @@ type Kind struct {
 	Summary string
 	Params  []param.Spec // those common to all kinds are added by the runner
 	Timing  Timing       // defaults
+	// Light is set for a kind that runs no programs and keeps no files. Its calls
+	// never wait their turn, and its RunDir and StateDir are not created.
+	Light bool
 	// Check finds what Params cannot express. It does no I/O.
 	Check func(param.Values) (Traits, []param.Problem)
 	// CheckHost finds what would keep the resource from working on this host.
