@@ -98,3 +98,11 @@ func exitStatus(s syscall.WaitStatus) int {
 	}
 	return s.ExitStatus()
 }
+
+// HasUsers reports whether programs in the sandbox can run as users other than
+// root, which they cannot in a user namespace of one.
+func HasUsers() bool {
+	uidMap, err := os.ReadFile("/proc/self/uid_map")
+	fields := bytes.Fields(uidMap)
+	return err == nil && !(len(fields) == 3 && string(fields[2]) == "1")
+}

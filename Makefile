@@ -1,0 +1,53 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+LDFLAGS = -s -w $(if $(VERSION),-X github.com/picket-ha/picket/internal/version.release=$(VERSION:v%=%))
+
+LINT_VERSION = 2.15.0
+LINT = $(if $(filter $(LINT_VERSION),$(shell golangci-lint version --short 2>/dev/null)),golangci-lint,.tools/golangci-lint-$(LINT_VERSION)/golangci-lint)
+
+# Narrow a run with, for example: make test PKGS=./quorum/... TESTFLAGS=-v
+PKGS ?= ./...
+# Never cached: the lab's tests build the daemons, which go test cannot see.
+GOTEST = go test -count=1
+
+# Debian keeps the servers that tests start off an ordinary user's PATH.
+export PATH := $(PATH):/usr/sbin:/sbin
+
+.PHONY: build demo test test-interop soak bench lint modules clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+demo: build
+	bin/picket demo
+
+test: modules
+	@.ci/install test
+	$(GOTEST) -race $(TESTFLAGS) $(PKGS)
+
+test-interop: modules
+	@.ci/install test interop
+	$(GOTEST) -tags interop -run '^TestInterop' -p 1 -timeout 60m $(TESTFLAGS) $(PKGS)
+
+soak: modules
+	@.ci/install test
+	$(GOTEST) -tags soak -run '^TestSoak' -p 1 -timeout 0 -v $(TESTFLAGS) $(PKGS)
+
+bench: modules
+	@.ci/install test bench
+	$(GOTEST) -tags bench -timeout 0 -v ./tests/bench $(TESTFLAGS)
+
+lint: $(filter .tools/%,$(LINT))
+	go vet -tags interop,soak,bench $(PKGS)
+	$(LINT) run $(PKGS)
+
+.tools/golangci-lint-$(LINT_VERSION)/golangci-lint:
+	GOBIN='$(abspath $(@D))' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+
+# Tests build programs inside namespaces that have no network.
+modules:
+	@go mod download
+
+clean:
+	rm -rf bin dist
+
+-include packaging/packages.mk
