@@ -263,7 +263,6 @@ func TestListen(t *testing.T) {
 	t.Parallel()
 	address := freeAddress(t, 0)
 	_, port, _ := net.SplitHostPort(address)
-	// Binding an address that this host lacks sends nothing anywhere.
 	listen(t, &record{}, address, address, "192.0.2.1:"+port, "[2001:db8::1]:"+port)
 	for address, want := range map[string]string{address: "stop the program", "127.0.0.1": "missing port", "127.0.0.1:0": "1 to 65535"} {
 		if _, err := Listen([]string{address}, nil); err == nil || !strings.Contains(err.Error(), want) {
