@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/smithy-go"
 
 	"github.com/picket-ha/picket/agents"
 	"github.com/picket-ha/picket/internal/awsclient"
@@ -28,9 +29,6 @@ var Agent = agents.Agent{
 	NeedsAcceptance: true,
 }
 
-// raceCheckTimeout bounds each step of a check that must not delay a fence.
-const raceCheckTimeout = time.Second
-
 const unauthorized = "UnauthorizedOperation"
 
 var errNoPlug = errors.New("no instance is named; set plug")
@@ -38,7 +36,8 @@ var errNoPlug = errors.New("no instance is named; set plug")
 type device struct {
 	api            *awsclient.Client
 	id             string
-	self           string // this program's instance; empty if unknown or not to be checked
+	self           string        // this program's instance; empty if unknown or not to be checked
+	raceLimit      time.Duration // for each step of a check that must not delay a fence
 	filter         string
 	skipOSShutdown bool
 	// stopping is set from a power-off until StopInstances has itself seen the
@@ -51,9 +50,9 @@ func open(ctx context.Context, v param.Values) (agents.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &device{api: api, id: v.String("plug"), filter: v.String("filter"), skipOSShutdown: v.Bool("skip_os_shutdown")}
+	d := &device{api: api, raceLimit: time.Second, id: v.String("plug"), filter: v.String("filter"), skipOSShutdown: v.Bool("skip_os_shutdown")}
 	if d.id != "" && !v.Bool("skip_race_check") {
-		ctx, cancel := context.WithTimeout(ctx, raceCheckTimeout)
+		ctx, cancel := context.WithTimeout(ctx, d.raceLimit)
 		defer cancel()
 		d.self, _ = api.OwnInstance(ctx) // a host outside EC2 has no race to lose
 	}
@@ -126,7 +125,7 @@ func (d *device) checkRace(ctx context.Context) error {
 	if d.self == "" || d.self == d.id {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, raceCheckTimeout)
+	ctx, cancel := context.WithTimeout(ctx, d.raceLimit)
 	defer cancel()
 	own, err := d.describe(ctx, d.self)
 	if state := stateName(own.State); err == nil && state != types.InstanceStateNameRunning {
@@ -183,7 +182,10 @@ func failure(action string, err error) error {
 	kind := agents.ErrRefused
 	switch awsclient.Code(err) {
 	case "":
-		return fmt.Errorf("%s: %w", action, err)
+		if _, garbled := errors.AsType[*smithy.DeserializationError](err); !garbled {
+			return fmt.Errorf("%s: %w", action, err)
+		}
+		kind = agents.ErrBadReply
 	case "AuthFailure", "InvalidClientTokenId", "SignatureDoesNotMatch":
 		kind = agents.ErrCredentials
 	case unauthorized:

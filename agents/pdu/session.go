@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"time"
 
@@ -84,11 +85,12 @@ func explain(err error) error {
 	case errors.Is(err, gosnmp.ErrMaxRetriesExceeded), errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("%w, or ignores a wrong community or privacy passphrase", agents.ErrUnreachable)
 	}
-	// After a panic in its decoder, gosnmp appends the goroutines' stacks.
-	if cause, _, cut := strings.Cut(err.Error(), " Stack:"); cut {
-		return fmt.Errorf("%w: %s", agents.ErrBadReply, cause)
+	if _, ok := errors.AsType[net.Error](err); ok {
+		return err
 	}
-	return err
+	// After a panic in its decoder, gosnmp appends the goroutines' stacks.
+	cause, _, _ := strings.Cut(err.Error(), " Stack:")
+	return fmt.Errorf("%w: %s", agents.ErrBadReply, cause)
 }
 
 func (s session) getInteger(ctx context.Context, oid string) (int, error) {

@@ -78,7 +78,7 @@ func (d *driver) Probe(ctx context.Context) (resources.State, error) {
 		d.verified = 0
 		return resources.Unknown, fmt.Errorf("the %v no longer points at %s", astray, d.eni)
 	}
-	if err != nil && !d.blind {
+	if err != nil && !d.blind && !errors.Is(err, context.Canceled) {
 		d.host.Note(fmt.Sprintf("cannot check %s, and assume that it still points here: %v", d.values.String("address"), err))
 	}
 	d.blind = err != nil
@@ -211,10 +211,12 @@ func (d *driver) connect(ctx context.Context) (*awsclient.Client, error) {
 	if err != nil || d.eni != "" {
 		return api, err
 	}
-	if d.eni = d.values.Table("interfaces")[d.host.Node]; d.eni == "" {
-		if d.eni, err = api.OwnInterface(ctx); err != nil {
-			return nil, fmt.Errorf("find the network interface of %s, which interfaces does not name: %w", d.host.Node, err)
+	if interfaces := d.values.Table("interfaces"); len(interfaces) > 0 {
+		if d.eni = interfaces[d.host.Node]; d.eni == "" {
+			return nil, obstacle{fmt.Errorf("interfaces does not name %s; add its network interface", d.host.Node)}
 		}
+	} else if d.eni, err = api.OwnInterface(ctx); err != nil {
+		return nil, fmt.Errorf("find this instance's network interface, or name it in interfaces: %w", err)
 	}
 	return api, nil
 }
