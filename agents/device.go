@@ -55,6 +55,12 @@ type Preflighter interface {
 	Preflight(ctx context.Context) error
 }
 
+// Interrupter is a Device that can send its machine a non-maskable interrupt,
+// for a crash dump. That is no fence.
+type Interrupter interface {
+	Interrupt(ctx context.Context) error
+}
+
 // Outlet is one thing that a device with several can switch.
 type Outlet struct {
 	ID, Alias string

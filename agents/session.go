@@ -73,6 +73,15 @@ func (s *Session) Read(ctx context.Context) (Reading, error) {
 	return reading, nil
 }
 
+// Power is Read for callers to whom a state that means nothing is an error.
+func (s *Session) Power(ctx context.Context) (Power, error) {
+	reading, err := s.Read(ctx)
+	if err == nil && reading.Power == Unknown {
+		err = fmt.Errorf("%w: it reports the power as %q", ErrBadReply, reading.Raw)
+	}
+	return reading.Power, err
+}
+
 // List returns the machines that the device controls.
 func (s *Session) List(ctx context.Context) (outlets []Outlet, err error) {
 	lister, can := s.device.(Lister)
@@ -84,6 +93,15 @@ func (s *Session) List(ctx context.Context) (outlets []Outlet, err error) {
 		return err
 	})
 	return outlets, err
+}
+
+// Interrupt sends the machine a non-maskable interrupt.
+func (s *Session) Interrupt(ctx context.Context) error {
+	interrupter, can := s.device.(Interrupter)
+	if !can {
+		return errors.New("this agent cannot send an interrupt")
+	}
+	return s.call(ctx, s.limit.Power, interrupter.Interrupt)
 }
 
 // Close logs out.
@@ -125,15 +143,12 @@ func Check(ctx context.Context, c Configured, want Identity) Health {
 		return Health{Problem: Explain(err), Mismatch: errors.Is(err, ErrWrongMachine)}
 	}
 	defer s.Close()
-	reading, err := s.Read(ctx)
-	if err == nil && reading.Power == Unknown {
-		err = fmt.Errorf("%w: it reports the power as %q", ErrBadReply, reading.Raw)
-	}
+	power, err := s.Power(ctx)
 	if preflighter, can := s.device.(Preflighter); can && err == nil {
 		err = s.call(ctx, s.limit.Power, preflighter.Preflight)
 	}
 	if err != nil {
-		return Health{Problem: Explain(err), Power: reading.Power}
+		return Health{Problem: Explain(err), Power: power}
 	}
-	return Health{Power: reading.Power}
+	return Health{Power: power}
 }

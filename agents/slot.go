@@ -89,7 +89,7 @@ func (s *slot) logout() {
 // settle ends a call, and drops the session if the device may have forgotten it.
 func (s *slot) settle(err error) {
 	s.used = clock.Now()
-	if isSilence(err) || errors.Is(err, ErrCredentials) {
+	if isSilence(err) || errors.Is(err, ErrCredentials) || errors.Is(err, ErrUntrusted) {
 		s.logout()
 	}
 }
