@@ -26,6 +26,10 @@ func Parse(name string, text []byte, c Catalog) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(top) == 0 {
+		r.refuse(nil, "the file is empty", "write one with `picket init`")
+		return nil, r.problems
+	}
 	p := &parser{reader: r, catalog: c, devices: map[string]string{}, hosts: map[string]string{}, exclusive: map[string]place{}, unfenced: map[string]bool{}}
 	r.values(nil, top, nil, "cluster", "node", "witness", "service", "alert")
 	p.cluster(top["cluster"])

@@ -137,7 +137,7 @@ func TestUnusualButSafeClustersAreAccepted(t *testing.T) {
 func TestEachMistakeGetsOneProblem(t *testing.T) {
 	setting := func(line string) string { return edited(`"billing"`, "\"billing\"\n"+line) }
 	for _, c := range []struct{ text, want string }{
-		{setting(`tolerence = "3s"`), `test.toml:3: cluster.tolerence: unknown key; did you mean "tolerance"?`},
+		{setting(`toleranse = "3s"`), `test.toml:3: cluster.toleranse: unknown key; did you mean "tolerance"?`},
 		{setting(`tolerance = 3000`), ":3: cluster.tolerance: 50m is out of range; use 100ms to 5m"},
 		{setting(`tolerance = "99ms"`), "out of range"},
 		{setting(`tolerance = true`), "must be a duration"},
@@ -147,6 +147,7 @@ func TestEachMistakeGetsOneProblem(t *testing.T) {
 		{setting(`http = "localhost"`), "it has no port"},
 		{setting(`max_fences = 0`), "use 1 or more"},
 		{setting("# caf\xe9"), "not encoded as UTF-8"},
+		{"# nothing\n", "the file is empty"},
 		{"\xff\xfe[\x00", "UTF-16"},
 		{edited(`name = "billing"`, ""), ":1: cluster.name: is missing"},
 		{edited("billing", "bill ing"), "not a valid name"},
@@ -227,12 +228,12 @@ func repeated(format string, count int) string {
 }
 
 func TestAllProblemsComeAtOnce(t *testing.T) {
-	text := strings.NewReplacer(`name = "billing"`, "nmae = 1", `["192.0.2.3"]`, "3", `ip = "198.51.100.1"`, "").Replace(plus(`[service.s];restarts = "2";after = ["t"]`))
+	text := strings.NewReplacer(`name = "billing"`, "nane = 1", `["192.0.2.3"]`, "3", `ip = "198.51.100.1"`, "").Replace(plus(`[service.s];restarts = "2";after = ["t"]`))
 	var got []string
 	for _, p := range refused(t, text) {
 		got = append(got, fmt.Sprint(p.Line, " ", p.Key))
 	}
-	want := []string{"2 cluster.nmae", "1 cluster.name", "7 node.a.fence[1].ip", "4 witness.w.addresses", "16 service.s.restarts", "17 service.s.after"}
+	want := []string{"2 cluster.nane", "1 cluster.name", "7 node.a.fence[1].ip", "4 witness.w.addresses", "16 service.s.restarts", "17 service.s.after"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

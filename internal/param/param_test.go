@@ -143,7 +143,7 @@ func TestValuesKeepTheirTypesThroughJSON(t *testing.T) {
 }
 
 func TestOnlyCloseWordsAreSuggested(t *testing.T) {
-	for word, want := range map[string]string{"tolerence": "tolerance", "Name": "name", "naem": "name", "address": "addresses", "x": "", "colour": ""} {
+	for word, want := range map[string]string{"toleranse": "tolerance", "Name": "name", "naem": "name", "address": "addresses", "x": "", "colour": ""} {
 		got := DidYouMean(word, []string{"a", "name", "tolerance", "addresses"})
 		if (got == "") != (want == "") || !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", word, got, want)
