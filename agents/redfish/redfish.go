@@ -93,7 +93,6 @@ func (d *device) Read(ctx context.Context) (agents.Reading, error) {
 }
 
 func (d *device) Set(ctx context.Context, to agents.Power) error {
-	d.transport.ctx = ctx
 	kind := redfish.ForceOffResetType
 	if to == agents.On {
 		kind = redfish.OnResetType
@@ -101,6 +100,13 @@ func (d *device) Set(ctx context.Context, to agents.Power) error {
 			kind = redfish.ForceOnResetType
 		}
 	}
+	return d.send(ctx, kind)
+}
+
+func (d *device) Interrupt(ctx context.Context) error { return d.send(ctx, redfish.NmiResetType) }
+
+func (d *device) send(ctx context.Context, kind redfish.ResetType) error {
+	d.transport.ctx = ctx
 	// Some BMCs refuse an If-Match that they did not ask for, and others insist on one.
 	err := d.post(kind, nil)
 	if status(err) == http.StatusPreconditionRequired {

@@ -172,6 +172,27 @@ func TestVendorQuirks(t *testing.T) {
 	}
 }
 
+func TestInterruptSendsAnNMI(t *testing.T) {
+	sent := make(chan string, 1)
+	c := start(t, &agenttest.Host{}, func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.Method == http.MethodPost {
+			body, _ := io.ReadAll(r.Body)
+			sent <- string(body)
+		}
+		return r.Method == http.MethodPost
+	})
+	device, err := c.Agent.Open(t.Context(), c.Values)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := device.(agents.Interrupter).Interrupt(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if body := <-sent; body != `{"ResetType":"Nmi"}` {
+		t.Errorf("the request was %s", body)
+	}
+}
+
 func TestOneConnectionAndNoSessionServeAFence(t *testing.T) {
 	var first atomic.Value
 	expect.Fence(t, start(t, &agenttest.Host{Lag: 1}, func(_ http.ResponseWriter, r *http.Request) bool {
