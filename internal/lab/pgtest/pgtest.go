@@ -1,0 +1,70 @@
+// Package pgtest gives a test a PostgreSQL server of its own.
+package pgtest
+
+import (
+	"database/sql"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	_ "github.com/jackc/pgx/v5/stdlib" // registers the "pgx" driver
+)
+
+// Start runs an empty server until the test ends. It listens only on a Unix
+// socket, which the returned connection string names. The test must run as root.
+func Start(t testing.TB) (db *sql.DB, connection string) {
+	t.Helper()
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	installed, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
+	account, err := user.Lookup("postgres")
+	if len(installed) == 0 || err != nil {
+		t.Fatal("PostgreSQL is missing: install the Debian package postgresql")
+	}
+	uid, _ := strconv.Atoi(account.Uid)
+	gid, _ := strconv.Atoi(account.Gid)
+	// The server's user cannot reach into t.TempDir.
+	dir, err := os.MkdirTemp("", "pgtest")
+	must(err)
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	must(os.Chown(dir, uid, gid))
+	command := func(program string, args ...string) *exec.Cmd {
+		cmd := exec.Command(filepath.Join(filepath.Dir(installed[0]), program), append(args, "-D", "data")...)
+		cmd.Dir = dir
+		cmd.SysProcAttr = &syscall.SysProcAttr{
+			Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)},
+			Pdeathsig:  syscall.SIGQUIT,
+		}
+		return cmd
+	}
+	if out, err := command("initdb", "--no-sync", "--no-locale", "--auth=trust").CombinedOutput(); err != nil {
+		t.Fatalf("initdb: %v\n%s", err, out)
+	}
+	server := command("postgres", "-F", "-h", "", "-k", dir, "-p", "5432")
+	server.Stderr = t.Output()
+	must(server.Start())
+	t.Cleanup(func() {
+		_ = server.Process.Signal(syscall.SIGQUIT)
+		_ = server.Wait()
+	})
+
+	connection = "user=postgres dbname=postgres port=5432 host=" + dir
+	db, err = sql.Open("pgx", connection)
+	must(err)
+	t.Cleanup(func() { db.Close() })
+	for deadline := time.Now().Add(time.Minute); db.Ping() != nil; time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("PostgreSQL did not start: %v", db.Ping())
+		}
+	}
+	return db, connection
+}
