@@ -149,15 +149,24 @@ func TestObserverTellsAHandOverFromAnOverlap(t *testing.T) {
 			hosts := addHosts(t, l, "a", "b", "client")
 			a, b := hosts[0], hosts[1]
 			labtest.Must(t, a.Enable(echo))
+			add := func(h *lab.Host) {
+				changeAddr(t, h, netlink.AddrAdd, vip)
+				labtest.Must(t, l.Wait(labtest.Context(t), func() error {
+					if !slices.Contains(l.Holders(vip.Addr()), h) {
+						return fmt.Errorf("no hold by %s", h.Name)
+					}
+					return nil
+				}))
+			}
 
-			changeAddr(t, b, netlink.AddrAdd, vip)
+			add(b)
 			changeAddr(t, b, netlink.AddrReplace, vip) // a refresh is no new hold
 			changeAddr(t, b, netlink.AddrDel, vip)
-			changeAddr(t, a, netlink.AddrAdd, vip)
+			add(a)
 			await(t, probe(t, hosts[2], vip.Addr()), a)
 			a.PowerOff()
 			off := time.Now()
-			changeAddr(t, b, netlink.AddrAdd, vip)
+			add(b)
 			a.PowerOn()
 
 			labtest.Must(t, l.OneHolder(vip.Addr()))
@@ -169,7 +178,7 @@ func TestObserverTellsAHandOverFromAnOverlap(t *testing.T) {
 				t.Errorf("holders: %v", holders)
 			}
 
-			changeAddr(t, a, netlink.AddrAdd, vip)
+			add(a)
 			changeAddr(t, b, netlink.AddrDel, vip)
 			if l.OneHolder(vip.Addr()) == nil {
 				t.Errorf("a brief overlap went unseen: %v", l.Holds(vip.Addr()))

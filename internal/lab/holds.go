@@ -24,7 +24,8 @@ func (h Hold) String() string {
 
 // Holds returns every hold of addr so far, earliest first. The times may be
 // slightly late, but are in the true order: among themselves, and against any
-// time read after Host.PowerOff has returned.
+// time read after Host.PowerOff has returned. An IPv6 address counts from when
+// the kernel announces it, which can be a moment after the call that added it.
 func (l *Lab) Holds(addr netip.Addr) []Hold {
 	o := l.observer
 	o.mu.Lock()

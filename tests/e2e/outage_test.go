@@ -16,8 +16,7 @@ func TestServicesStopAndResumeWhenAllLinksFail(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := start(t, setup{})
-			// With a's link the last to fail and the others' before it, no
-			// majority is ever without a alone.
+			// The holder goes last, so that no majority ever misses it.
 			for _, h := range []*lab.Host{r.Witness, r.b.Host, r.a.Host} {
 				fail(r, h)
 			}

@@ -104,5 +104,5 @@ func exitStatus(s syscall.WaitStatus) int {
 func HasUsers() bool {
 	uidMap, err := os.ReadFile("/proc/self/uid_map")
 	fields := bytes.Fields(uidMap)
-	return err == nil && !(len(fields) == 3 && string(fields[2]) == "1")
+	return err == nil && (len(fields) != 3 || string(fields[2]) != "1")
 }
