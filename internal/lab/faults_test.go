@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,11 +17,14 @@ import (
 	"github.com/picket-ha/picket/internal/lab/labtest"
 )
 
+// ports are not reused at once: see Host.ListenUDP.
+var ports atomic.Uint32
+
 // delivered sends count broadcasts, which need no ARP and so no way back, from
 // each host on n. It returns how many arrived, under keys such as "a>b".
 func delivered(t *testing.T, hosts []*lab.Host, n lab.Network, count int) map[string]int {
 	t.Helper()
-	const port = 9
+	port := uint16(1024 + ports.Add(1)%10000)
 	var conns []*net.UDPConn
 	for _, h := range hosts {
 		conn, err := h.ListenUDP(netip.AddrPortFrom(netip.IPv4Unspecified(), port))

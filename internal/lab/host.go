@@ -126,6 +126,8 @@ func (h *Host) Listen(at netip.AddrPort) (l *net.TCPListener, err error) {
 }
 
 // ListenUDP is Listen for UDP. The zero address means any address and port.
+// With either, a port may stay taken for a moment after Close, if some program
+// was being started just then and has yet to drop its copy of the socket.
 func (h *Host) ListenUDP(at netip.AddrPort) (c *net.UDPConn, err error) {
 	err = h.Do(func() (err error) {
 		c, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(at))

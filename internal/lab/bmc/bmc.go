@@ -78,11 +78,13 @@ func (b *BMC) Addr() netip.Addr { return b.Host.Addr(lab.Management) }
 func (b *BMC) SetPassword(ctx context.Context, password string) error {
 	b.stop()
 	b.stop = func() {}
-	start := b.startSimulator
+	var stop func()
+	var err error
 	if b.firmware == Embedded {
-		start = b.startEmbedded
+		stop, err = b.startEmbedded(ctx, password)
+	} else {
+		stop, err = b.startSimulator(password)
 	}
-	stop, err := start(password)
 	if err != nil {
 		return fmt.Errorf("start the BMC of %s: %w", b.server.Name, err)
 	}

@@ -2,6 +2,7 @@ package bmc
 
 import (
 	"context"
+	"net"
 
 	ipmibmc "github.com/bougou/go-ipmi/pkg/bmc"
 	"github.com/bougou/go-ipmi/pkg/hal"
@@ -10,7 +11,7 @@ import (
 	"github.com/bougou/go-ipmi/pkg/transport/udp"
 )
 
-func (b *BMC) startEmbedded(password string) (stop func(), err error) {
+func (b *BMC) startEmbedded(ctx context.Context, password string) (stop func(), err error) {
 	const userID, lanChannel = 2, 1
 	controller := ipmibmc.New(ipmibmc.DeviceInfo{IPMIVersion: 0x20}, [16]byte{}, hardware{mock.New(), b})
 	user, err := controller.Users.Add(userID, Username)
@@ -21,16 +22,20 @@ func (b *BMC) startEmbedded(password string) (stop func(), err error) {
 	user.Enabled = true
 	user.ChannelAccess[lanChannel] = ipmibmc.UserChannelAccess{MaxPrivilege: ipmibmc.PrivilegeLevelAdministrator, Enabled: true}
 
-	conn, err := b.Host.ListenUDP(firmwareAddr)
+	var conn *net.UDPConn
+	err = b.lab.Wait(ctx, func() (err error) { // for the last run's port to be free
+		conn, err = b.Host.ListenUDP(firmwareAddr)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
 	srv := server.NewServer(controller, udp.Wrap(conn))
-	ctx, cancel := context.WithCancel(context.Background())
+	serving, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if err := srv.Serve(ctx); ctx.Err() == nil {
+		if err := srv.Serve(serving); serving.Err() == nil {
 			b.lab.Check(err)
 		}
 	}()
