@@ -42,7 +42,9 @@ func (s *service) keepActive(ctx context.Context, g Goal) {
 		}
 		// What has never run here is better tried on another node.
 		neverRan := !f.unit.ran
-		f.unit.phase = min(f.unit.phase, claimed)
+		if f.unit.phase == up {
+			f.unit.phase = claimed
+		}
 		s.restarts = slices.DeleteFunc(s.restarts, func(t time.Time) bool { return time.Since(t) > restartMemory })
 		used, allowed := len(s.restarts), s.definition().Restarts
 		if neverRan || used >= allowed {
@@ -112,7 +114,7 @@ func (s *service) bringUp(ctx context.Context, u *unit, g Goal) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if state == Active {
+	if state == Active && u.phase != starting {
 		u.phase, u.ran = up, true
 		u.announce.raise()
 		if err != nil {
@@ -134,7 +136,7 @@ func (s *service) bringUp(ctx context.Context, u *unit, g Goal) error {
 	if !s.insist(ctx, func() error { return s.stopClaimed(stale) }) {
 		return ctx.Err()
 	}
-	u.phase = claimed
+	u.phase = starting
 	if err := s.activate(ctx, u, g, u.driver.Start); err != nil {
 		return fmt.Errorf("start failed: %w", err)
 	}
@@ -177,6 +179,10 @@ func (s *service) awaitAuthority(ctx context.Context, u *unit) bool {
 	if ctx.Err() == nil && !s.authorised(u) {
 		s.report(Report{Outcome: Progressed, Text: u.name + ": waiting for a majority to confirm that it may start"})
 		for pause(ctx, leasePoll, nil) && !s.authorised(u) {
+			continue
+		}
+		if ctx.Err() == nil {
+			s.report(Report{Outcome: Progressed})
 		}
 	}
 	return ctx.Err() == nil

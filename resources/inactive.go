@@ -51,6 +51,7 @@ func (s *service) keepStopped(ctx context.Context, units []*unit) {
 		if s.insist(ctx, func() error { tries++; return s.clear(ctx, units, RoleOff) }) && tries > 1 {
 			s.report(Report{Outcome: Reached})
 		}
+		pause(ctx, backoff(0), nil) // a stop may itself cause an event
 	}
 }
 

@@ -208,7 +208,7 @@ func (s *service) load(def *Definition) {
 func (s *service) letGo() {
 	for _, u := range s.units {
 		switch u.phase {
-		case up:
+		case starting, up:
 			u.phase = claimed
 		case following:
 			u.phase = leftStandby

@@ -32,6 +32,7 @@ const (
 	leftStandby              // a standby once, but others have had charge of it since
 	following                // verified not to be active, and given to Follow
 	claimed                  // may be active, whatever a probe says
+	starting                 // claimed, and a Start has yet to succeed
 	up                       // started or adopted, and not seen to fail
 )
 

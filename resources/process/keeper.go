@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -40,8 +41,6 @@ func Keep() {
 		return
 	}
 	const heldFD, daemonFD = 3, 4
-	unix.CloseOnExec(heldFD)
-	unix.CloseOnExec(daemonFD)
 	daemon := os.NewFile(daemonFD, "daemon")
 	var k keeper
 	if _, err := os.NewFile(heldFD, "held").Read(make([]byte, 1)); err != nil || json.NewDecoder(daemon).Decode(&k.order) != nil {
@@ -89,6 +88,9 @@ func (k *keeper) start() error {
 	if err != nil {
 		return err
 	}
+	if err := hideDescriptors(); err != nil {
+		return err
+	}
 	log := &logFile{path: k.LogFile, limit: logLimit}
 	if err := log.open(); err != nil {
 		return err
@@ -104,11 +106,24 @@ func (k *keeper) start() error {
 		Env:         append(k.Env, markVariable+"="+self.String()),
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true, Credential: k.Account.Credential},
 	}
-	if err := cmd.Start(); err != nil {
+	if err := cmd.Start(); errors.Is(err, unix.ENOENT) {
+		return errors.New("its interpreter is missing; if it is a script, check its first line, and that its lines do not end in CRLF")
+	} else if err != nil {
 		return err
 	}
 	k.pid = cmd.Process.Pid
 	return nil
+}
+
+// hideDescriptors keeps from the program every file that the keeper inherited.
+func hideDescriptors() error {
+	open, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > unix.Stderr {
+			unix.CloseOnExec(fd)
+		}
+	}
+	return err
 }
 
 // supervise returns when the program and all its descendants have ended.
