@@ -62,7 +62,8 @@ func (s *service) mustStop(ctx context.Context, u *unit, role Role) (bool, error
 	case u.phase == following:
 		return false, nil // an ailing standby is for Follow to mend
 	}
-	return err != nil || state == Unknown, nil
+	unproven := err != nil || state == Unknown
+	return unproven, nil
 }
 
 // stopEach stops the chosen units, last first. After a failure it leaves alone

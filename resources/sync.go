@@ -40,8 +40,11 @@ func (p proposal) widen(record Sync) []string {
 // take the next. An error is a failure of the resource.
 func (s *service) synchronize(ctx context.Context, u *unit) (time.Duration, error) {
 	_, g := s.latest()
+	if ctx.Err() != nil {
+		return 0, ctx.Err() // g may be another goal
+	}
 	record := g.Sync
-	if record.Version == 0 || ctx.Err() != nil {
+	if record.Version == 0 {
 		s.proposal.reported = false
 		return syncSteady, nil
 	}

@@ -164,6 +164,15 @@ func TestPeerLearnsWhereTheAddressIs(t *testing.T) {
 	})
 }
 
+func TestAnnouncementsGoOnAfterTheBurst(t *testing.T) {
+	s := newSite(t)
+	s.reach(resources.RoleActive, "192.0.2.100/24", "announce_interval", "1s")
+	for range len(burst) + 1 {
+		s.ip("-n peer neigh replace 192.0.2.100 dev eth0 nud stale lladdr " + wrongMAC)
+		s.until("-n peer neigh show 192.0.2.100", ownMAC, true)
+	}
+}
+
 func TestNarrowerAddressDoesNotBecomeTheSource(t *testing.T) {
 	s := newSite(t)
 	s.reach(resources.RoleActive, "192.0.2.100/25")

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -99,6 +100,18 @@ func TestProgramRunsAsItsUser(t *testing.T) {
 	d := started(t, `echo $(id -un) $USER; sleep 600`, map[string]any{"user": "nobody", "directory": "/"})
 	if got := read(t, d.logFile(), 0); got != "nobody nobody\n" {
 		t.Error(got)
+	}
+}
+
+func TestProgramHasOrdinaryPriority(t *testing.T) {
+	runtime.LockOSThread() // for good, so that the thread ends with the test
+	if err := unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_RR, Priority: 1}, 0); err != nil {
+		must(t, unix.Setpriority(unix.PRIO_PROCESS, 0, -5))
+	}
+	d := started(t, `echo $$ > main; sleep 600`, nil)
+	attr, err := unix.SchedGetAttr(pidIn(t, d, "main").PID, 0)
+	if must(t, err); attr.Policy != unix.SCHED_NORMAL || attr.Nice != 0 {
+		t.Errorf("got %+v", attr)
 	}
 }
 
