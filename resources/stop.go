@@ -62,8 +62,7 @@ func (s *service) mustStop(ctx context.Context, u *unit, role Role) (bool, error
 	case u.phase == following:
 		return false, nil // an ailing standby is for Follow to mend
 	}
-	unproven := err != nil || state == Unknown
-	return unproven, nil
+	return err != nil || state == Unknown, nil //nolint:nilerr // a failed probe is a reason to stop
 }
 
 // stopEach stops the chosen units, last first. After a failure it leaves alone
