@@ -88,6 +88,9 @@ type Agent struct {
 	// Without it, a host that refuses the command because it is already off is
 	// confirmed by the reading alone.
 	NeedsAcceptance bool
+	// OwnWords says that errors never quote the device, so secrets need no masking
+	// in them. Masking would give away a password that is also the user's name.
+	OwnWords bool
 	// Timing replaces the common parameters of an agent that passes them on to
 	// another program. It is nil for all others.
 	Timing func(param.Values) Timing

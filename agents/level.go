@@ -8,8 +8,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/picket-ha/picket/internal/clock"
 )
 
 // The pause between readings starts short and grows, so that a quick device
@@ -67,7 +65,7 @@ func (all attempts) failed() bool {
 func (a *attempt) connect(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, a.timing().Login)
 	defer cancel()
-	since := clock.Now()
+	since := time.Now()
 	if a.err = a.acquire(ctx); a.err == nil {
 		a.held = true
 		a.err = a.join(ctx, since)

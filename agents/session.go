@@ -30,7 +30,7 @@ func Login(ctx context.Context, c Configured, want Identity) (*Session, error) {
 	}
 	s := &Session{limit: c.timing()}
 	for _, spec := range specs {
-		if spec.Secret {
+		if spec.Secret && !c.Agent.OwnWords {
 			s.secrets = append(s.secrets, values.String(spec.Name))
 		}
 	}

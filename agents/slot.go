@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"sync"
 	"time"
-
-	"github.com/picket-ha/picket/internal/clock"
 )
 
 // staleAfter is below the time after which BMCs drop an idle session, 30 s at the least.
@@ -22,7 +20,7 @@ type slot struct {
 	turn    chan struct{}
 
 	session   *Session
-	used      clock.Instant // when the last login or call ended
+	used      time.Time // when the last login or call ended
 	loginErr  error
 	commanded bool // a power-off may have reached the device
 }
@@ -36,6 +34,9 @@ func (s *slot) prepare(ctx, life context.Context) {
 	}
 	go func() {
 		defer s.release()
+		if errors.Is(s.loginErr, ErrCredentials) && time.Since(s.used) < staleAfter {
+			return // a flapping link must not get the account locked
+		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(life, cancel)()
@@ -57,8 +58,8 @@ func (s *slot) acquire(ctx context.Context) error {
 func (s *slot) release() { <-s.turn }
 
 // join returns the failure of a login that was under way at since, or else logs in.
-func (s *slot) join(ctx context.Context, since clock.Instant) error {
-	if s.loginErr != nil && s.used > since {
+func (s *slot) join(ctx context.Context, since time.Time) error {
+	if s.loginErr != nil && s.used.After(since) {
 		return s.loginErr
 	}
 	return s.login(ctx)
@@ -69,12 +70,12 @@ func (s *slot) login(ctx context.Context) error {
 	if s.Distrust != "" {
 		return fmt.Errorf("%w: %s", errFlagged, s.Distrust)
 	}
-	if s.session != nil && clock.Now().Sub(s.used) < staleAfter {
+	if s.session != nil && time.Since(s.used) < staleAfter {
 		return nil
 	}
 	s.logout()
 	s.session, s.loginErr = Login(ctx, s.Configured, s.want)
-	s.used = clock.Now()
+	s.used = time.Now()
 	return s.loginErr
 }
 
@@ -88,7 +89,7 @@ func (s *slot) logout() {
 
 // settle ends a call, and drops the session if the device may have forgotten it.
 func (s *slot) settle(err error) {
-	s.used = clock.Now()
+	s.used = time.Now()
 	if isSilence(err) || errors.Is(err, ErrCredentials) || errors.Is(err, ErrUntrusted) {
 		s.logout()
 	}

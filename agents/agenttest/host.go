@@ -43,7 +43,7 @@ type Host struct {
 	Lag int
 	// Stuck accepts commands and does nothing.
 	Stuck bool
-	// Transitional shows Changing in place of the old power, during Lag or when Stuck.
+	// Transitional shows Changing in place of On after a power-off, during Lag or when Stuck.
 	Transitional bool
 	// After is the fault that sets in once a command has been accepted.
 	After Fault
@@ -78,7 +78,7 @@ func (h *Host) Read() agents.Power {
 	h.advance()
 	h.lagLeft--
 	switch {
-	case h.goal != agents.Unknown && h.Transitional:
+	case h.goal == agents.Off && h.Transitional:
 		return agents.Changing
 	case h.off:
 		return agents.Off

@@ -36,7 +36,7 @@ func open(ctx context.Context, v param.Values) (agents.Device, error) {
 		if len(password) > maxPassword15 {
 			return nil, fmt.Errorf("%w: IPMI 1.5 takes no password longer than %d bytes", agents.ErrCredentials, maxPassword15)
 		}
-		return connect(ctx, v, password, &guard15{user: user, password: []byte(password), auth: v.String("auth")})
+		return connect(ctx, v, password, newGuard15(user, password, v.String("auth")))
 	}
 	if len(password) > keySize {
 		return nil, fmt.Errorf("%w: IPMI takes no password longer than %d bytes", agents.ErrCredentials, keySize)
@@ -46,7 +46,7 @@ func open(ctx context.Context, v param.Values) (agents.Device, error) {
 		return nil, fmt.Errorf("hexadecimal_kg %w", err)
 	}
 	// Asking the BMC for its list of suites stalls for seconds on some.
-	suites := []int{17, 3}
+	suites := usableSuites
 	if v.Has("cipher") {
 		suites = []int{v.Int("cipher")}
 	}

@@ -33,6 +33,11 @@ type guard15 struct {
 	sequence uint32
 }
 
+func newGuard15(user, password, auth string) *guard15 {
+	// Staying in the lower half keeps the sequence from wrapping to zero, which is reserved.
+	return &guard15{user: user, password: []byte(password), auth: auth, sequence: le.Uint32(crypto.RandomBytes(4)) >> 1}
+}
+
 func (g *guard15) established() bool { return g.active }
 
 func (g *guard15) farewell() []byte { return nil }
@@ -49,9 +54,22 @@ func (g *guard15) outgoing(datagram []byte) error {
 	g.pending = parseRequest(p.payload)
 	if !g.active && g.pending.command == activateSession {
 		g.authType = p.auth
-		g.sequence = le.Uint32(p.payload[requestData+18:]) - 1
+		g.startSequence(p)
 	}
 	return nil
+}
+
+// startSequence puts the guard's own first sequence number into an Activate
+// Session request, and mends its checksum and signature. The library's number
+// is the same for every login within a second.
+func (g *guard15) startSequence(p packet) {
+	le.PutUint32(p.payload[requestData+18:], g.sequence+1)
+	last := len(p.payload) - 1
+	p.payload[last] = 0
+	for _, b := range p.payload[3:last] {
+		p.payload[last] -= b
+	}
+	copy(p.authCode, crypto.AuthCodeMultiSession(p.auth, g.password, p.session, p.sequence, p.payload))
 }
 
 func (g *guard15) incoming(datagram []byte) error {

@@ -104,12 +104,8 @@ func (g *guard20) reply(datagram []byte, p packet) error {
 	if p.kind == types.PayloadTypeRAKPMessage4 {
 		return late
 	}
-	flags := byte(flagSigned)
-	if g.cipher != types.CryptAlg_None {
-		flags |= flagEncrypted
-	}
 	size, _ := crypto.IntegrityAuthCodeLen(g.integrity)
-	if p.kind != types.PayloadTypeIPMI || p.flags != flags || p.session != g.consoleID || len(p.trailer) < size+2 {
+	if p.kind != types.PayloadTypeIPMI || p.flags != flagSigned|flagEncrypted || p.session != g.consoleID || len(p.trailer) < size+2 {
 		return forged
 	}
 	signed, signature := datagram[rmcpSize:len(datagram)-size], datagram[len(datagram)-size:]

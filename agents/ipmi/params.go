@@ -23,6 +23,7 @@ var Agent = agents.Agent{
 	Summary:      "Fence agent for IPMI over LAN",
 	PowerTimeout: agents.DefaultPowerTimeout,
 	Poll:         5 * time.Millisecond,
+	OwnWords:     true,
 	Check:        check,
 	Open:         open,
 	Params: []param.Spec{
@@ -31,7 +32,7 @@ var Agent = agents.Agent{
 		{Name: "username", Aliases: []string{"login"}, Flag: "l", Required: true, Help: "User name on the BMC"},
 		{Name: "password", Aliases: []string{"passwd"}, Flag: "p", Secret: true, Required: true, Help: "That user's password"},
 		{Name: "lanplus", Flag: "P", Type: param.Bool, Default: "true", Help: "Speak IPMI 2.0, and not 1.5"},
-		{Name: "cipher", Flag: "C", Type: param.Int, Help: "IPMI 2.0 cipher suite: 17, 3, 8, 16, 2 or 7; unless given, 17 and then 3"},
+		{Name: "cipher", Flag: "C", Type: param.Int, Help: "IPMI 2.0 cipher suite: 17 or 3; unless given, both are tried"},
 		{Name: "auth", Flag: "A", Choices: []string{"md5", "password", "none"}, Help: "IPMI 1.5 authentication type; unless given, MD5 or MD2"},
 		{Name: "privlvl", Flag: "L", Default: "administrator", Choices: []string{"callback", "user", "operator", "administrator"},
 			Help: "Privilege level of the session; switching power takes operator or above"},
@@ -40,8 +41,8 @@ var Agent = agents.Agent{
 	},
 }
 
-// usableSuites sign every message. The others do not, or use RC4 or unkeyed MD5.
-var usableSuites = []int{2, 3, 7, 8, 16, 17}
+// usableSuites sign and encrypt every message, and rest on neither MD5 nor RC4. The stronger comes first.
+var usableSuites = []int{17, 3}
 
 var privileges = map[string]types.PrivilegeLevel{
 	"callback":      types.PrivilegeLevelCallback,
@@ -70,7 +71,7 @@ func check(v param.Values) (problems []param.Problem) {
 	refuse(v.Has("ipport") && (v.Int("ipport") < 1 || v.Int("ipport") > 65535), "ipport", "is not a port", "give a number from 1 to 65535")
 	refuse(len(v.String("username")) > maxUser, "username", "is longer than the 16 bytes that IPMI allows", "give the name as the BMC has it")
 	refuse(v.Has("cipher") && !slices.Contains(usableSuites, v.Int("cipher")), "cipher",
-		"this suite does not protect the BMC's replies, so anyone could forge \"off\"", "use 17 or 3, or remove the key")
+		"only suites 17 and 3 protect the BMC's replies well enough to trust an \"off\"", "remove the key, and enable one of them on the BMC")
 	refuse(!lanplus && v.String("auth") == "none", "auth",
 		"without authentication anyone could forge \"off\"", "use md5, or set lanplus")
 	refuse(!lanplus && (v.Has("hexadecimal_kg") || v.Has("hexadecimal_kg_file")), "hexadecimal_kg", "IPMI 1.5 has no such key", "set lanplus")

@@ -62,13 +62,13 @@ func Values(table map[string]any) (param.Values, []param.Problem) {
 }
 
 func checkEntry(key string, value any) (text, cause, remedy string) {
-	secret, isFile := strings.CutSuffix(key, param.FileSuffix)
+	stem, isFile := strings.CutSuffix(key, param.FileSuffix)
 	script, isScript := strings.CutSuffix(key, "_script")
 	switch {
 	case !validKey.MatchString(key):
 		return "", "is not a parameter name", "use letters, digits and underscores"
-	case reserved[key] != "":
-		return "", reserved[key], "remove it"
+	case reserved[stem] != "":
+		return "", reserved[stem], "remove it"
 	case strings.HasPrefix(key, "pcmk_"):
 		return "", "is a setting of Pacemaker, not of the plug-in", "remove it; name the machine with plug"
 	case secretKey.MatchString(key):
@@ -91,7 +91,7 @@ func checkEntry(key string, value any) (text, cause, remedy string) {
 	switch {
 	case strings.ContainsAny(text, "\n\r\x00"):
 		return "", "has a line break, which would start another parameter", "write it on one line"
-	case isFile && secretKey.MatchString(secret) && !filepath.IsAbs(text):
+	case isFile && secretKey.MatchString(stem) && !filepath.IsAbs(text):
 		return "", "is not an absolute path", "give the file's full path, starting with /"
 	}
 	return text, "", ""
