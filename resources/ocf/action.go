@@ -42,15 +42,17 @@ func (d *driver) begin(ctx context.Context) error {
 	return d.loadRecord()
 }
 
-// run performs an action, by the context's deadline or else by the agent's own
-// suggestion.
+// run performs an action, by the context's deadline or else by its own timeout.
 func (d *driver) run(ctx context.Context, action string, env ...string) outcome {
+	if problem := d.agent.unsupported(d.promotable); problem != nil {
+		return outcome{notConfigured, *problem}
+	}
 	if _, err := d.agent.stat(); errors.Is(err, errNotInstalled) {
 		return outcome{notInstalled, err}
 	}
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, d.describe(ctx).timeout(action))
+		ctx, cancel = context.WithTimeout(ctx, d.timeout(ctx, action))
 		defer cancel()
 	}
 	deadline, _ := ctx.Deadline()
@@ -89,7 +91,7 @@ func (d *driver) run(ctx context.Context, action string, env ...string) outcome 
 
 // runAside performs an action that must leave time for the ones after it.
 func (d *driver) runAside(ctx context.Context, action string, env ...string) outcome {
-	limit := d.describe(ctx).timeout(action)
+	limit := d.timeout(ctx, action)
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = min(limit, time.Until(deadline)/3)
 	}
@@ -98,8 +100,13 @@ func (d *driver) runAside(ctx context.Context, action string, env ...string) out
 	return d.run(ctx, action, env...)
 }
 
+// timeout is the action's limit as configured, or else as the agent suggests.
+func (d *driver) timeout(ctx context.Context, action string) time.Duration {
+	return cmp.Or(d.values.Duration(action+"_timeout"), d.describe(ctx).timeout(action))
+}
+
 // describe returns the agent's metadata. An agent that gives none still has to
-// be probed and stopped, so it gets the defaults until the next Timing or Start.
+// be probed and stopped, so it gets the defaults until the next start.
 func (d *driver) describe(ctx context.Context) metadata {
 	if d.described == nil {
 		limit := defaultTimeout
@@ -145,13 +152,15 @@ func (d *driver) environment(ctx context.Context, action string, timeout time.Du
 		meta+"timeout="+strconv.FormatInt(timeout.Milliseconds(), 10),
 		meta+"interval="+strconv.FormatInt(interval.Milliseconds(), 10),
 		"HA_RSCTMP="+sharedDir(),
-		"HA_SBIN_DIR="+d.toolDir(),
 		"PATH="+d.toolDir()+":"+proc.DefaultPath,
 		"PICKET_ATTRIBUTES_REBOOT="+attributeDir(d.host.RunDir),
 		"PICKET_ATTRIBUTES_FOREVER="+attributeDir(d.host.StateDir),
 		"PICKET_SERVICE="+d.host.Service,
 		"PICKET_NODE="+d.host.Node,
 	)
+	if d.agent.name != "nfsnotify" { // which looks for sm-notify there
+		env = append(env, "HA_SBIN_DIR="+d.toolDir())
+	}
 	if d.record.Token != 0 {
 		env = append(env, "PICKET_TOKEN="+strconv.FormatUint(d.record.Token, 10))
 	}

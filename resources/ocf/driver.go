@@ -89,9 +89,6 @@ func (d *driver) Start(ctx context.Context, g resources.Grant) error {
 
 // start runs the start action, which leaves a promotable resource unpromoted.
 func (d *driver) start(ctx context.Context) error {
-	if problem := d.agent.unsupported(d.promotable); problem != nil {
-		return *problem
-	}
 	if err := d.readSecrets(); err != nil {
 		return err
 	}
@@ -102,10 +99,10 @@ func (d *driver) start(ctx context.Context) error {
 	}
 	done := d.announce(ctx, "start", d.host.Node)
 	started := d.run(ctx, "start")
-	if started.code.refusal() {
-		// The agent would refuse to stop for the same reason, and a mistake in
-		// the configuration would get one node after another fenced.
-		return errors.Join(started.err, d.remember(func(r *record) { r.Started = startedBefore }))
+	if started.code.refusal() && !startedBefore && d.runAside(ctx, "stop").code.refusal() {
+		// An agent that will do neither has started nothing. Were that a failed
+		// stop, a mistake in the configuration would fence one node after another.
+		return errors.Join(started.err, d.remember(func(r *record) { r.Started = false }))
 	}
 	if err := started.failure(); err != nil {
 		return err

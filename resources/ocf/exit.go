@@ -2,6 +2,7 @@ package ocf
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/picket-ha/picket/resources"
@@ -19,6 +20,8 @@ const (
 	notRunning       exitCode = 7
 	runningPromoted  exitCode = 8
 	failedPromoted   exitCode = 9
+	cannotExecute    exitCode = 126 // from a shell, as when an interpreter is missing
+	commandNotFound  exitCode = 127
 	degraded         exitCode = 190
 	degradedPromoted exitCode = 191
 )
@@ -27,6 +30,7 @@ var meanings = map[exitCode]string{
 	success: "running", 1: "failed", badArguments: "bad arguments", 3: "not implemented", 4: "no permission",
 	notInstalled: "not installed", notConfigured: "misconfigured", notRunning: "not running",
 	runningPromoted: "promoted", failedPromoted: "failed while promoted",
+	cannotExecute: "cannot execute", commandNotFound: "command not found",
 	degraded: "degraded", degradedPromoted: "promoted but degraded",
 }
 
@@ -38,7 +42,9 @@ func (c exitCode) String() string {
 }
 
 // refusal says that the agent cannot work on this host with these parameters.
-func (c exitCode) refusal() bool { return c == badArguments || c == notInstalled || c == notConfigured }
+func (c exitCode) refusal() bool {
+	return slices.Contains([]exitCode{badArguments, notInstalled, notConfigured, cannotExecute, commandNotFound}, c)
+}
 
 // state reads the exit status of a monitor.
 func (c exitCode) state(promotable bool) resources.State {

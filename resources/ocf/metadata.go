@@ -21,6 +21,9 @@ import (
 	"github.com/picket-ha/picket/resources"
 )
 
+// defaultTimeout is Pacemaker's, for an action whose agent suggests none.
+const defaultTimeout = 20 * time.Second
+
 // metadata is an agent's description of itself. The zero value gives defaults.
 type metadata struct {
 	XMLName    xml.Name    `xml:"resource-agent"`
@@ -165,7 +168,8 @@ func (m metadata) validate(v param.Values) problems {
 		if value == "" && secrets[p.Name] == "" && p.Content.Default == "" && (p.Required == "1" || p.Required == "true") {
 			found.add("params", "the agent requires "+p.Name, "add it")
 		}
-		if want := p.mismatch(value); want != "" {
+		// A type that the parameter's own default does not fit is a slip of the agent's.
+		if want := p.mismatch(value); want != "" && p.mismatch(p.Content.Default) == "" {
 			found.add("params", fmt.Sprintf("%s cannot be %q", p.Name, value), "give "+want)
 		}
 	}
@@ -186,7 +190,7 @@ func (m metadata) validate(v param.Values) problems {
 func (p parameter) mismatch(value string) (want string) {
 	// Agents document words beyond their declared type, like force_unmount=safe.
 	words := strings.FieldsFunc(p.Description, func(r rune) bool { return !unicode.IsLetter(r) })
-	if value == "" || value == p.Content.Default || p.Content.Type != "select" && slices.Contains(words, value) {
+	if value == "" || p.Content.Type != "select" && slices.Contains(words, value) {
 		return ""
 	}
 	switch p.Content.Type {

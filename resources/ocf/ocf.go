@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/picket-ha/picket/internal/param"
 	"github.com/picket-ha/picket/resources"
@@ -106,6 +105,3 @@ func checkHost(ctx context.Context, v param.Values) []param.Problem {
 	}
 	return found
 }
-
-// Pacemaker's default for an action whose timeout is not given.
-const defaultTimeout = 20 * time.Second
