@@ -119,7 +119,7 @@ func completionError(code uint8) error {
 	case 0xd4:
 		return fmt.Errorf("%w: the session's privilege level is too low; set privlvl to operator or administrator", agents.ErrDenied)
 	}
-	return fmt.Errorf("%w: IPMI completion code %#02x (%s)", agents.ErrRefused, code, types.CompletionCode(code))
+	return fmt.Errorf("%w: IPMI completion code %#02x (%s)", agents.ErrRefused, code, types.CompletionCode(code).Error())
 }
 
 func (d *device) Read(ctx context.Context) (agents.Reading, error) {

@@ -35,7 +35,8 @@ func parsePacket(datagram []byte) (p packet, ok bool) {
 	if len(datagram) < rmcpSize+10 || datagram[0] != rmcpVersion || datagram[3] != classIPMI {
 		return p, false
 	}
-	rest, size := datagram[rmcpSize:], 0
+	var size int
+	rest := datagram[rmcpSize:]
 	switch p.auth = types.AuthType(rest[0]); {
 	case p.auth == types.AuthTypeRMCPPlus && len(rest) >= 12:
 		p.flags = rest[1] & (flagEncrypted | flagSigned)
