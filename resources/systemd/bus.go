@@ -103,10 +103,7 @@ func (b *bus) dial(ctx context.Context) (*connection, error) {
 			return nil, err
 		}
 		c.raw = raw
-		if err := raw.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Getuid()))}); err != nil {
-			return nil, err
-		}
-		return raw, greet(ctx, raw)
+		return raw, raw.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Getuid()))})
 	})
 	if err != nil {
 		hangUp()
@@ -121,23 +118,6 @@ func (b *bus) dial(ctx context.Context) (*connection, error) {
 		}
 	}()
 	return c, nil
-}
-
-// greet waits until systemd answers on a new connection. It can leave a call that
-// arrived in one read with the end of authentication unanswered until more
-// input comes, so the greeting is repeated.
-func greet(ctx context.Context, raw *dbus.Conn) error {
-	const attempts = 64
-	answers := make(chan *dbus.Call, attempts)
-	for range attempts {
-		raw.Object(managerName, "/").GoWithContext(ctx, "org.freedesktop.DBus.Peer.Ping", 0, answers)
-		select {
-		case answer := <-answers:
-			return answer.Err
-		case <-time.After(dialTimeout / attempts):
-		}
-	}
-	return context.DeadlineExceeded
 }
 
 func (b *bus) dispatch(signal *dbus.Signal) {
