@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/picket-ha/picket/internal/catalog"
+	"github.com/picket-ha/picket/internal/config"
 	"github.com/picket-ha/picket/internal/lab/pgtest"
 	"github.com/picket-ha/picket/quorum/token"
 )
@@ -82,4 +84,10 @@ func TestThawedSchedulerChargesTwiceOnlyWithoutTheGuard(t *testing.T) {
 			t.Error("a job was skipped")
 		}
 	})
+}
+
+func TestExampleConfigurationIsValid(t *testing.T) {
+	if _, err := config.Load("picket.toml", catalog.Catalog{}); err != nil {
+		t.Error(err)
+	}
 }
