@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	devices "github.com/picket-ha/picket/agents/builtin"
 	"github.com/picket-ha/picket/agents/watchdog"
 	"github.com/picket-ha/picket/internal/config"
 	"github.com/picket-ha/picket/internal/param"
 	kinds "github.com/picket-ha/picket/resources/builtin"
+	"github.com/picket-ha/picket/resources/ocf"
 )
 
 // CheckHost finds what would fail if this host were the named node: the other
@@ -40,6 +42,26 @@ func CheckHost(ctx context.Context, c *config.Config, node string) []param.Probl
 		}
 	}
 	return problems
+}
+
+// CheckMetadata judges the parameters of OCF resources by the agents that this
+// host has. Its problems are those of CheckHost that every host would share.
+func CheckMetadata(ctx context.Context, c *config.Config) []param.Problem {
+	var problems []param.Problem
+	for _, s := range c.Services {
+		for i, r := range s.Resources {
+			if r.Kind == ocf.Kind.Name {
+				problems = append(problems, under(resourceKey(s, i), slices.DeleteFunc(ocf.Kind.CheckHost(ctx, r.Values), concernsThisHost))...)
+			}
+		}
+	}
+	return problems
+}
+
+// concernsThisHost picks out an agent that is missing, and a secret's file that
+// cannot be read, whose cause starts with the parameter's name and a colon.
+func concernsThisHost(p param.Problem) bool {
+	return p.Key == "agent" || p.Key == "secret_files" && strings.Contains(p.Cause, ": ")
 }
 
 func resourceKey(s config.Service, i int) string {

@@ -1,0 +1,105 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/picket-ha/picket/internal/config"
+	"github.com/picket-ha/picket/internal/plan"
+	"github.com/picket-ha/picket/quorum/ledger"
+)
+
+// risks returns what is wrong already, and what one more failure would break.
+func risks(v *View, services map[string]Service) []string {
+	var found, blocked []string
+	for _, name := range slices.Sorted(maps.Keys(services)) {
+		if services[name].State == Blocked {
+			blocked = append(blocked, name)
+		}
+	}
+	if len(blocked) == 1 {
+		found = append(found, fmt.Sprintf("%s is blocked already; see `picket why %[1]s`", blocked[0]))
+	} else if len(blocked) > 1 {
+		found = append(found, fmt.Sprintf("%s are blocked already; see `picket why %s`", List(blocked), blocked[0]))
+	}
+	unheard := v.Unheard()
+	if v.HeardBesides("") <= v.State.Majority() {
+		cause := fmt.Sprintf("the cluster has only %d of the three voters that it needs", len(v.State.Members))
+		if len(unheard) > 0 {
+			cause = fmt.Sprintf("with %s silent, one more loss would cost the majority", List(unheard))
+		}
+		return append(found, cause)
+	}
+	if relay := onlyRelay(v); relay != "" {
+		found = append(found, fmt.Sprintf("%s reaches the other voters only through %s", v.Node, relay))
+	}
+	for _, m := range v.State.Members {
+		if v.Hears(m.Name) && !m.Witness {
+			found = append(found, risksOfLosing(v, m, unheard, blocked)...)
+		}
+	}
+	return found
+}
+
+// onlyRelay returns the one voter that this node hears directly, if all that it
+// hears of the others comes through that one.
+func onlyRelay(v *View) string {
+	var direct []string
+	for _, m := range v.State.Members {
+		if peer := v.Peers[m.Name]; peer.Reachable && !peer.Relayed {
+			direct = append(direct, m.Name)
+		}
+	}
+	if len(direct) != 1 {
+		return ""
+	}
+	return direct[0]
+}
+
+func risksOfLosing(v *View, m *ledger.Member, unheard, blocked []string) []string {
+	if len(v.State.Holds(m.Name)) == 0 {
+		return nil
+	}
+	outcome, err := plan.Forecast(v.Model, v.State, plan.Hypothesis{Down: append(slices.Clip(unheard), m.Name)})
+	if err != nil {
+		return []string{err.Error()}
+	}
+	var stranded []string
+	reason := ""
+	for _, d := range outcome.Plan {
+		u := v.Model.Unit(d.Service)
+		stays := d.Action == plan.Wait || d.Action == plan.Unmanaged && d.Node == m.Name
+		if !stays || u == nil || len(u.Nodes) == 1 || slices.Contains(blocked, d.Service) {
+			continue
+		}
+		if stranded = append(stranded, d.Service); reason == "" {
+			reason = d.Reason
+		}
+	}
+	if len(stranded) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("if %s failed, %s would stay down: %s", m.Name, List(stranded), reason)}
+}
+
+// limits returns the outages that the configuration itself accepts.
+func limits(m *plan.Model) []string {
+	var pinned, strict []string
+	for _, s := range m.Config.Services {
+		switch {
+		case len(s.Nodes) == 1:
+			pinned = append(pinned, s.Name)
+		case len(s.Nodes) == 2 && s.Replication == config.Strict:
+			strict = append(strict, s.Name)
+		}
+	}
+	found := []string{}
+	if len(pinned) > 0 {
+		found = append(found, List(pinned)+" may run on one node only, and cannot fail over")
+	}
+	if len(strict) > 0 {
+		found = append(found, List(strict)+" cannot commit while either of two nodes is down, by strict replication")
+	}
+	return found
+}

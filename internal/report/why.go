@@ -1,0 +1,78 @@
+package report
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/picket-ha/picket/internal/param"
+	"github.com/picket-ha/picket/internal/plan"
+)
+
+// Explanation is why a service is where it is, or what blocks it.
+type Explanation struct {
+	Name string `json:"service"`
+	Service
+	Elsewhere []Prospect `json:"elsewhere"`
+	Recent    []Event    `json:"recent"`
+}
+
+// Prospect is whether an operator could move a service to a node.
+type Prospect struct {
+	Node    string `json:"node"`
+	Able    bool   `json:"able"`
+	Reason  string `json:"reason,omitempty"` // why not, or why no failover would choose it
+	Command string `json:"command,omitempty"`
+}
+
+const recentEvents = 6
+
+// Why explains a service, or one instance named SERVICE@NODE.
+func Why(v *View, name string) (Explanation, error) {
+	if v.State == nil {
+		return Explanation{}, errors.New(v.Doubt())
+	}
+	services := ServicesOf(v)
+	plain, node, isInstance := strings.Cut(name, "@")
+	s, known := services[plain]
+	if isInstance {
+		s, known = s.Instances[node]
+	}
+	if !known {
+		return Explanation{}, NoSuch("service", name, slices.Sorted(maps.Keys(services)))
+	}
+	events := slices.DeleteFunc(History(v.State), func(e Event) bool { return !e.Concerns(name) })
+	return Explanation{Name: name, Service: s, Elsewhere: prospects(v, name, s.Node), Recent: events[max(0, len(events)-recentEvents):]}, nil
+}
+
+// NoSuch is the error for a name that is not among the known ones.
+func NoSuch(what, name string, known []string) error {
+	return fmt.Errorf("there is no %s %.80q; %s", what, name, cmp.Or(param.DidYouMean(name, known), "`picket status` lists them"))
+}
+
+func prospects(v *View, name, holder string) []Prospect {
+	found := []Prospect{}
+	if v.Doubt() != "" {
+		return found
+	}
+	u := v.Model.Unit(name)
+	if u == nil || u.Service.Everywhere {
+		return found
+	}
+	for _, n := range v.Model.Config.Nodes {
+		if n.Name == holder {
+			continue
+		}
+		p := Prospect{Node: n.Name, Able: true}
+		if o := plan.Refusal(v.Model, v.State, u, n.Name); o != nil {
+			p.Able, p.Reason, p.Command = false, Text(o.Reason), o.Command
+		} else if f, failed := v.State.Service(name).Failures[n.Name]; failed {
+			p.Reason, p.Command = "it failed there: "+Text(f.Reason), "picket clear "+name
+		}
+		found = append(found, p)
+	}
+	return found
+}
