@@ -63,7 +63,7 @@ func (d *driver) keepDivergedWAL(ctx context.Context, fork wal.LSN, upstream str
 }
 
 // clearDataDir leaves the data directory with nothing but an empty stage, and the
-// link to a separate WAL volume if there was one. Only unfinished copies are deleted.
+// link to a separate WAL volume if there was one. Only an unfinished copy is deleted.
 func (d *driver) clearDataDir(ctx context.Context) error {
 	if err := d.owner.makeDir(d.dataDir, 0o700); err != nil {
 		return err
@@ -74,11 +74,7 @@ func (d *driver) clearDataDir(ctx context.Context) error {
 		}
 	}
 	stage := d.path(stageName)
-	unfinished := append(tablespaceDirs(stage), stage)
-	if exists(filepath.Join(stage, "pg_wal")) && !exists(d.path("global")) {
-		unfinished = append(unfinished, entriesOf(resolved(filepath.Join(stage, "pg_wal")))...)
-	}
-	if err := d.owner.remove(unfinished...); err != nil {
+	if err := d.owner.remove(stage); err != nil {
 		return err
 	}
 	if err := d.owner.do(func() error { return os.Mkdir(stage, 0o700) }); err != nil {

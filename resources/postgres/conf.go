@@ -88,8 +88,9 @@ func (o options) manages(name string) bool {
 
 func (d *driver) renderConf(r role, l layout) string {
 	defaults := map[string]string{
-		"wal_keep_size":               "512MB", // a rewind reads back to the checkpoint before the fork
-		"wal_retrieve_retry_interval": "1s",
+		"wal_keep_size":                "512MB", // a rewind reads back to the checkpoint before the fork
+		"wal_retrieve_retry_interval":  "1s",
+		"wal_receiver_status_interval": "1s",
 	}
 	overrides := map[string]string{"listen_addresses": listenAddresses(d.addresses(d.host.Node))}
 	if d.dataMajor() == 14 {

@@ -24,10 +24,10 @@ type driver struct {
 
 	owner    owner
 	names    map[string][]string // peers' host names, resolved
+	lineage  string              // the latest on record that a call has named
 	logStart int64               // where the latest launch began to log
 	broken   bool                // the latest probe failed
 	diskTest chan error          // the answer of a disk test that is still out
-	failure  failure             // of the latest launch or rebuild of a standby
 	stopped  stoppedCopy
 
 	// The rest concerns the running server.

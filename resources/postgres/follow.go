@@ -1,55 +1,37 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
-	"github.com/picket-ha/picket/internal/clock"
 	"github.com/picket-ha/picket/resources"
 	"github.com/picket-ha/picket/resources/postgres/internal/wal"
 )
 
-const (
-	// standbyPatience is how long one Follow waits for a standby to open, or to stream.
-	standbyPatience = 2 * time.Second
-	// retryPause keeps a failing launch or clone from being repeated at every interval.
-	retryPause = 5 * time.Second
-)
-
-// failure is a costly step that did not work.
-type failure struct {
-	err   error
-	up    resources.Upstream
-	until clock.Instant
-}
+// standbyPatience is how long one Follow waits for a standby to open, or to stream.
+const standbyPatience = 2 * time.Second
 
 // Follow makes this node a standby of the upstream, or with none stops it
 // receiving, and says what it holds.
 func (d *driver) Follow(ctx context.Context, up resources.Upstream) (resources.Replica, error) {
-	if up.Node == "" && up.Lineage == "" {
+	if d.lineage = up.Lineage; up.Node == "" && up.Lineage == "" {
 		return d.Inspect(ctx) // the data is not Picket's yet
 	}
 	if err := d.prepare(); err != nil {
-		return resources.Replica{Detail: err.Error()}, err
+		return resources.Replica{}, err
 	}
 	waiting, err := d.follow(ctx, up)
 	replica, unreadable := d.Inspect(ctx)
-	if foreign := d.checkLineage(replica.Lineage, up.Lineage); foreign != nil {
-		err = foreign
-	}
-	if err == nil {
-		err = unreadable
-	}
-	if errors.Is(err, errOtherLineage) {
-		replica.Promotable, replica.Detail = false, err.Error()
-	} else if waiting != "" && !replica.Following {
+	if waiting != "" && !replica.Following {
 		replica.Detail = waiting
 	}
-	return replica, err
+	return replica, cmp.Or(err, unreadable, d.checkLineage(replica.Lineage, up.Lineage))
 }
 
 // follow takes the next steps, and says what it is waiting for, if anything.
@@ -89,7 +71,7 @@ func (d *driver) follow(ctx context.Context, up resources.Upstream) (waiting str
 	if standby || h.empty || h.rebuilding || h.wasActive {
 		return "", nil
 	}
-	return "", d.attempt(ctx, up, func() error { return d.launchStandby(ctx, h, role{}) })
+	return "", d.launchStandby(ctx, h, role{})
 }
 
 // join makes a copy that is not streaming from the upstream do so.
@@ -121,7 +103,7 @@ func (d *driver) join(ctx context.Context, up resources.Upstream, h holding, run
 		if k.rewindable && !s.checkpointed {
 			return "waiting for a checkpoint on " + up.Node + " before rewinding", nil
 		}
-		if err := d.attempt(ctx, up, func() error { return d.rebuild(ctx, h, k, s) }); err != nil {
+		if err := d.rebuild(ctx, h, k, s); err != nil {
 			return "", err
 		}
 		if h, err = d.examine(ctx); err != nil {
@@ -140,7 +122,7 @@ func (d *driver) join(ctx context.Context, up resources.Upstream, h holding, run
 	if server, found := d.findPostmaster(); found {
 		err = d.reconfigure(ctx, server, r)
 	} else {
-		err = d.attempt(ctx, up, func() error { return d.launchStandby(ctx, h, r) })
+		err = d.launchStandby(ctx, h, r)
 	}
 	if err != nil {
 		return "", err
@@ -158,30 +140,22 @@ func (d *driver) join(ctx context.Context, up resources.Upstream, h holding, run
 	return "replaying WAL or connecting to " + up.Node + "; see " + d.logPath(), err
 }
 
-// attempt runs a costly step, unless the last one failed a moment ago.
-func (d *driver) attempt(ctx context.Context, up resources.Upstream, step func() error) error {
-	if d.failure.up == up && clock.Now() < d.failure.until {
-		return d.failure.err
-	}
-	err := step()
-	if err != nil && ctx.Err() == nil {
-		d.failure = failure{err, up, clock.Now().Add(retryPause)}
-	}
-	return err
-}
-
 // detach ends a standby's WAL receiver, which flushes what it has as it exits.
 func (d *driver) detach(ctx context.Context, server postmaster) error {
+	const patience = 10 * time.Second
 	d.attachedTo = ""
 	if err := d.reconfigure(ctx, server, role{}); err != nil {
 		return err
 	}
 	detached := false
-	err := pollFor(ctx, standbyPatience, func() (bool, error) {
-		r, err := d.askBriefly(ctx, "SELECT current_setting('primary_conninfo') = '' AND NOT EXISTS (SELECT FROM pg_stat_wal_receiver)")
-		// A server that takes no queries yet has a receiver only if it shows as a process.
-		detached = err == nil && r.bool(0) || err != nil && !d.hasReceiver()
-		return detached, nil
+	err := pollFor(ctx, patience, func() (bool, error) {
+		// A server that takes no queries yet is judged by its processes alone.
+		r, silent := d.askBriefly(ctx, "SELECT current_setting('primary_conninfo') = '' AND NOT EXISTS (SELECT FROM pg_stat_wal_receiver)")
+		// PostgreSQL itself would end the receiver only once replay has caught up.
+		receivers, err := d.receivers()
+		signalAll(receivers, syscall.SIGTERM)
+		detached = len(receivers) == 0 && (silent != nil || r.bool(0))
+		return detached, err
 	})
 	if err != nil || detached {
 		return err

@@ -204,25 +204,28 @@ func (d *driver) askServer(ctx context.Context) liveness {
 // Inspect says what this node holds, and changes nothing.
 func (d *driver) Inspect(ctx context.Context) (resources.Replica, error) {
 	if err := d.prepare(); err != nil {
-		return resources.Replica{Detail: err.Error()}, err
+		return resources.Replica{}, err
 	}
-	if live := d.askServer(ctx); live.primary || live.streaming {
-		return live.replica, nil
+	live := d.askServer(ctx)
+	replica := live.replica
+	if !live.primary && !live.streaming {
+		h, err := d.examine(ctx)
+		if err != nil {
+			return resources.Replica{}, err
+		}
+		replica = h.replica()
 	}
-	h, err := d.examine(ctx)
-	if err != nil {
-		return resources.Replica{Detail: err.Error()}, err
+	if foreign := d.checkLineage(replica.Lineage, d.lineage); foreign != nil {
+		replica.Promotable, replica.Detail = false, foreign.Error()
 	}
-	return h.replica(), nil
+	return replica, nil
 }
-
-var errOtherLineage = errors.New("another database")
 
 // checkLineage refuses data that is not the service's.
 func (d *driver) checkLineage(found, recorded string) error {
 	if found == "" || recorded == "" || found == recorded {
 		return nil
 	}
-	return fmt.Errorf("%s holds %w: its system identifier is %s and the service's is %s; move it away, and this node will be cloned",
-		d.dataDir, errOtherLineage, found, recorded)
+	return fmt.Errorf("%s holds another database: its system identifier is %s and the service's is %s; move it away, and this node will be cloned",
+		d.dataDir, found, recorded)
 }

@@ -39,7 +39,7 @@ var Kind = resources.Kind{
 		{Name: "settings", Type: param.Table, Help: "Server settings for every node."},
 	},
 	// Starting includes crash recovery and replay, which a new attempt would only repeat.
-	Timing:    resources.Timing{Start: time.Hour, Stop: 2 * time.Minute, Probe: 15 * time.Second, Interval: 500 * time.Millisecond},
+	Timing:    resources.Timing{Start: time.Hour, Stop: 2 * time.Minute, Probe: 10 * time.Second, Interval: 500 * time.Millisecond},
 	Check:     check,
 	CheckHost: checkHost,
 	New: func(h resources.Host, v param.Values) resources.Driver {

@@ -2,12 +2,12 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,13 +17,7 @@ import (
 	"github.com/picket-ha/picket/internal/proc"
 )
 
-const (
-	pidName = "postmaster.pid"
-	// quitPatience is how long processes get between SIGQUIT and SIGKILL.
-	quitPatience = 250 * time.Millisecond
-	// killPatience is how long a killed process may take to go.
-	killPatience = 10 * time.Second
-)
+const pidName = "postmaster.pid"
 
 // postmaster is the server's first process.
 type postmaster struct {
@@ -47,12 +41,24 @@ func (o options) identify(pid int, dir string) (server, ours bool) {
 		return false, false
 	}
 	cwd, _ := os.Readlink(base + "/cwd")
-	if strings.TrimSuffix(cwd, " (deleted)") != dir {
+	if strings.TrimSuffix(cwd, " (deleted)") != dir || !seesOurFiles(base, dir) {
 		return false, false
 	}
 	cmdline, _ := os.ReadFile(base + "/cmdline")
 	ours = slices.Contains(strings.Split(string(cmdline), "\x00"), o.configArgument())
 	return named || ours, ours
+}
+
+// seesOurFiles tells a server on dir from one in a container that has a directory
+// of the same name. The first test needs no disk, which may be dead.
+func seesOurFiles(procDir, dir string) bool {
+	theirs, _ := os.Readlink(procDir + "/ns/mnt")
+	if ours, _ := os.Readlink("/proc/self/ns/mnt"); ours == theirs {
+		return true
+	}
+	cwd, _ := os.Stat(procDir + "/cwd")
+	data, _ := os.Stat(dir)
+	return os.SameFile(cwd, data)
 }
 
 // findPostmaster trusts postmaster.pid only if it names a live server on the
@@ -90,86 +96,15 @@ func (o options) serverProcesses() ([]proc.Info, error) {
 	return o.pickServer(all), err
 }
 
-// hasReceiver looks for a WAL receiver by its title.
-func (o options) hasReceiver() bool {
+var receiverTitle = regexp.MustCompile(`^postgres: (.*: )?walreceiver( +(streaming|restarting|idle|stopping)\b.*)?[ \x00]*$`)
+
+// receivers finds the WAL receiver by its title, which needs no connection.
+func (o options) receivers() ([]proc.Info, error) {
 	processes, err := o.serverProcesses()
-	return err != nil || slices.ContainsFunc(processes, func(p proc.Info) bool {
+	return slices.DeleteFunc(processes, func(p proc.Info) bool {
 		title, _ := os.ReadFile("/proc/" + strconv.Itoa(p.PID) + "/cmdline")
-		return strings.Contains(string(title), " walreceiver")
-	})
-}
-
-// Stop shuts the server down: cleanly, with the standbys receiving all of its
-// WAL, unless it is urgent or the server has failed its probe.
-func (d *driver) Stop(ctx context.Context, urgent bool) error {
-	d.local.close()
-	d.forgetServer()
-	if !urgent && !d.broken {
-		d.shutDown(ctx)
-	}
-	ctx, cancel := context.WithTimeout(ctx, killPatience)
-	defer cancel()
-	// Every backend is told directly, since the postmaster may be dead or hung.
-	processes, err := d.serverProcesses()
-	if err != nil {
-		return err
-	}
-	// The postmaster goes first, or it would take the others' exits for a crash.
-	slices.SortFunc(processes, func(a, b proc.Info) int { return int(a.Start) - int(b.Start) })
-	signalAll(processes, syscall.SIGQUIT)
-	signalAll(processes, syscall.SIGCONT)
-	grace, endGrace := context.WithTimeout(ctx, quitPatience)
-	defer endGrace()
-	for _, p := range processes {
-		_ = p.Wait(grace)
-	}
-	// A process that has begun to exit can no longer be recognised afresh.
-	_, err = proc.KillAll(ctx, func(all []proc.Info) []proc.Info {
-		known := slices.DeleteFunc(slices.Clone(all), func(p proc.Info) bool {
-			return !slices.ContainsFunc(processes, func(q proc.Info) bool { return p.ID == q.ID })
-		})
-		return append(known, d.pickServer(all)...)
-	})
-	if err = errors.Join(err, proc.KillRecorded(ctx, d.host.RunDir)); err != nil {
-		return fmt.Errorf("stop PostgreSQL in %s: %w", d.dataDir, err)
-	}
-	d.broken = false
-	return nil
-}
-
-// signalAll ignores failures: what survives is killed, and that is checked.
-func signalAll(processes []proc.Info, sig syscall.Signal) {
-	for _, p := range processes {
-		_ = p.Signal(sig)
-	}
-}
-
-// shutDown asks for a fast shutdown, and waits while that is worth it.
-func (d *driver) shutDown(ctx context.Context) {
-	server, running := d.findPostmaster()
-	if !running || server.Signal(syscall.SIGINT) != nil {
-		return
-	}
-	processes, _ := d.serverProcesses()
-	signalAll(processes, syscall.SIGCONT)
-	limit := time.Minute
-	if deadline, ok := ctx.Deadline(); ok {
-		limit = time.Until(deadline) * 3 / 4
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	// Once the last checkpoint is written, only a silent standby or a failing
-	// archive can hold the server up. They get one more period.
-	for written := false; ctx.Err() == nil; {
-		period, endPeriod := context.WithTimeout(ctx, d.host.Tolerance())
-		err := server.Wait(period)
-		endPeriod()
-		if err == nil || written {
-			return
-		}
-		c, err := d.readControl(ctx)
-		written = err == nil && c.state == stateShutDown
-	}
+		return !receiverTitle.Match(title)
+	}), err
 }
 
 // launch starts the postmaster, apart from the daemon so that it outlives it.
@@ -248,11 +183,14 @@ func (d *driver) run(ctx context.Context, dir, name string, progress io.Writer, 
 	return string(result.Stdout), err
 }
 
-// Watch reports each end of a postmaster.
+// Watch reports each postmaster that appears or ends.
 func (d *driver) Watch(ctx context.Context, changed func()) {
 	for ctx.Err() == nil {
-		if server, found := d.findPostmaster(); found && server.Wait(ctx) == nil {
+		if server, found := d.findPostmaster(); found {
 			changed()
+			if server.Wait(ctx) == nil {
+				changed()
+			}
 		}
 		select {
 		case <-ctx.Done():

@@ -21,6 +21,7 @@ func (d *driver) Start(ctx context.Context, g resources.Grant) error {
 	if err := d.prepare(); err != nil {
 		return err
 	}
+	d.lineage = g.Lineage
 	r := role{primary: true, waitFor: g.Required}
 	live := d.askServer(ctx)
 	lineage := live.replica.Lineage
@@ -118,7 +119,7 @@ func (d *driver) becomePrimary(ctx context.Context, id proc.ID, r role) error {
 		}
 		answer, err := only(d.query(ctx, "SELECT pg_is_in_recovery(), current_setting('wal_level'), current_setting('max_wal_senders')"))
 		switch {
-		case isTransient(err) && server.status != "stopping":
+		case isTransient(err), err != nil && server.status == "standby": // replay ends the sessions in its way
 			return false, nil
 		case err != nil:
 			return false, fmt.Errorf("log in as superuser %s: %w", d.user, err)

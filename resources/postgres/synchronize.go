@@ -45,6 +45,10 @@ func (d *driver) Synchronize(ctx context.Context, required, wanted []string) ([]
 	if err = d.reconfigure(ctx, server, r); err == nil {
 		err = d.awaitStandbyNames(ctx, r)
 	}
+	if err == nil && len(r.waitFor) > 0 && o.setting != d.standbyNames(r) {
+		// Waiting commits are looked at again only when a standby reports something.
+		err = d.testWrite(ctx)
+	}
 	if err != nil {
 		d.standbys.keepOnly(required)
 		return nil, err
@@ -83,8 +87,8 @@ func (d *driver) observe(ctx context.Context, required, wanted []string) (observ
 	if err != nil {
 		return observation{}, err
 	}
-	o.settled = r.bool(1)
-	if d.mode != resources.Asynchronous && !waitsForAll(r[0], d.standbys.trusted(required)) {
+	o.setting, o.settled = r[0], r.bool(1)
+	if d.mode != resources.Asynchronous && !waitsForAll(o.setting, d.standbys.trusted(required)) {
 		d.standbys.distrust()
 	}
 	// This fails on a standby.

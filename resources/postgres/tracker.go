@@ -23,6 +23,7 @@ type sender struct {
 type observation struct {
 	now     clock.Instant
 	senders map[string]sender // by node
+	setting string            // synchronous_standby_names
 	// settled says that the checkpointer, which switches waiting on for all
 	// backends, has had time to read the configuration.
 	settled bool
