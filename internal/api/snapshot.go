@@ -1,0 +1,54 @@
+package api
+
+import (
+	"fmt"
+
+	"github.com/picket-ha/picket/internal/config"
+	"github.com/picket-ha/picket/internal/plan"
+	"github.com/picket-ha/picket/quorum/ledger"
+)
+
+// Snapshot is a View that can be sent or saved as JSON. It holds the configuration.
+type Snapshot struct {
+	Ledger []byte `json:"ledger"`
+	Usable bool   `json:"usable"` // the view had a Model
+	Rest   View   `json:"view"`   // without what follows from Ledger
+}
+
+// SnapshotOf packs a view.
+func SnapshotOf(v *View) Snapshot {
+	s := Snapshot{Rest: *v, Usable: v.Model != nil}
+	s.Rest.State, s.Rest.Model, s.Rest.Plan = nil, nil, nil
+	if v.State != nil {
+		s.Ledger = v.State.Encode()
+	}
+	return s
+}
+
+// View unpacks the snapshot, and plans anew. An earlier view, if not nil, may
+// spare it reading the configuration again.
+func (s Snapshot) View(c config.Catalog, earlier *View) (*View, error) {
+	v := s.Rest
+	v.State, v.Model, v.Plan = nil, nil, nil
+	if s.Ledger == nil {
+		return &v, nil
+	}
+	var err error
+	if v.State, err = ledger.Decode(s.Ledger); err != nil {
+		return nil, err
+	}
+	if !s.Usable {
+		return &v, nil
+	}
+	if earlier != nil && earlier.Model != nil && earlier.Model.Config.Text == v.State.Config.Document {
+		v.Model = earlier.Model
+	} else {
+		parsed, err := config.Parse("the configuration in force", []byte(v.State.Config.Document), c)
+		if err != nil {
+			return nil, fmt.Errorf("%w\nUse the picket command of the daemon's version, %s", err, v.Version)
+		}
+		v.Model = plan.NewModel(parsed)
+	}
+	v.Plan = plan.Next(v.Model, v.State)
+	return &v, nil
+}
