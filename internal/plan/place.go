@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/picket-ha/picket/quorum/ledger"
+	"github.com/picket-ha/picket/internal/config"
 )
 
 // placement is where a group belongs.
@@ -32,8 +32,7 @@ func (p *planner) placeAnew(g *group) placement {
 	moveTo, pinned := "", false
 	for _, u := range g.units {
 		v := p.service(u)
-		// Data is the hardest to move, so the rest follows it.
-		if v.Held() && (anchor == nil || u.Replicated()) {
+		if v.Held() && (anchor == nil || p.weight(u) > p.weight(anchor)) {
 			anchor = u
 		}
 		pinned = pinned || v.Held() && p.state.Unmanaged(v)
@@ -64,6 +63,22 @@ func (p *planner) placeAnew(g *group) placement {
 	return at
 }
 
+// weight says which held unit the rest of its group should join: one that may
+// not be touched, else the data, which is the hardest to move, else one on a
+// node that allows them all.
+func (p *planner) weight(u *Unit) int {
+	v := p.service(u)
+	switch {
+	case p.state.Unmanaged(v):
+		return 3
+	case u.Replicated():
+		return 2
+	case !slices.ContainsFunc(u.group.units, func(o *Unit) bool { return !slices.Contains(o.Nodes, v.Hold.Node) }):
+		return 1
+	}
+	return 0
+}
+
 // reasonToLeave returns why a held group should move. Short of an order, it
 // moves only if there is somewhere to go.
 func (p *planner) reasonToLeave(g *group, node, moveTo string) string {
@@ -86,16 +101,32 @@ func (p *planner) reasonToLeave(g *group, node, moveTo string) string {
 			reason = o.Reason
 		}
 	}
-	if reason != "" && (g.units[0].Service.Everywhere && p.state.Member(node).Drained || len(p.candidates(g, node)) > 0) {
+	if s := g.units[0].Service; s.Everywhere && p.state.Member(node).Drained && !p.reliedOn(s, node) ||
+		reason != "" && p.canLeave(g, node) {
 		return reason
 	}
 	return ""
 }
 
-func (p *planner) candidates(g *group, except string) []string {
+// reliedOn reports whether the node holds anything that runs with or after its
+// instance of the service.
+func (p *planner) reliedOn(s *config.Service, node string) bool {
+	return slices.ContainsFunc(p.order, func(u *Unit) bool {
+		return (slices.Contains(u.beside, s) || slices.Contains(u.after, s)) && p.service(u).Hold.Node == node
+	})
+}
+
+// canLeave reports whether some other node could take the group.
+func (p *planner) canLeave(g *group, node string) bool {
+	return slices.ContainsFunc(g.units[0].Nodes, func(other string) bool {
+		return other != node && p.bars(g, other, automatic) == nil
+	})
+}
+
+func (p *planner) candidates(g *group) []string {
 	var nodes []string
 	for _, node := range g.units[0].Nodes {
-		if node != except && p.bars(g, node, automatic) == nil {
+		if p.bars(g, node, automatic) == nil {
 			nodes = append(nodes, node)
 		}
 	}
@@ -104,7 +135,7 @@ func (p *planner) candidates(g *group, except string) []string {
 
 // choose finds the node for a group of which nothing is held.
 func (p *planner) choose(g *group, moveTo string) placement {
-	nodes := p.candidates(g, "")
+	nodes := p.candidates(g)
 	if moveTo != "" && !slices.Contains(nodes, moveTo) {
 		nodes = append(nodes, moveTo)
 	}
@@ -117,7 +148,11 @@ func (p *planner) choose(g *group, moveTo string) placement {
 	}
 	slices.SortStableFunc(nodes, func(a, b string) int { return slices.Compare(wishes[a].rank(), wishes[b].rank()) })
 
-	at := placement{node: nodes[0], reason: wishes[nodes[0]].reason(len(nodes))}
+	best := wishes[nodes[0]]
+	at := placement{node: best.node, reason: best.reason(len(nodes))}
+	if i := slices.IndexFunc(nodes, func(n string) bool { return wishes[n].crowds }); i > 0 && !best.ordered {
+		at.reason = fmt.Sprintf("%s was left for a service that it is kept apart from", nodes[i])
+	}
 	for _, u := range g.units {
 		if u.Replicated() && p.wanted(u) {
 			return p.chooseCopy(u, nodes, at)
@@ -130,7 +165,8 @@ func (p *planner) choose(g *group, moveTo string) placement {
 type wish struct {
 	node                      string
 	ordered, accused, resumes bool
-	preferred                 int // its place in `prefer`, or unpreferred
+	crowds                    bool // a service that is kept apart from the group can run nowhere else
+	preferred                 int  // its place in `prefer`, or unpreferred
 	last                      bool
 	load                      int
 }
@@ -149,6 +185,9 @@ func (p *planner) wish(g *group, node, moveTo string) wish {
 		if v := p.service(u); v.Last == node {
 			w.last, w.resumes = true, w.resumes || !v.Lost
 		}
+		w.crowds = w.crowds || p.wanted(u) && slices.ContainsFunc(u.apart, func(other *Unit) bool {
+			return !p.service(other).Held() && p.confined(other, node) && p.bars(other.group, node, automatic) == nil
+		})
 	}
 	return w
 }
@@ -161,7 +200,7 @@ func (w wish) rank() []int {
 		}
 		return 1
 	}
-	return []int{first(w.ordered), first(!w.accused), first(w.resumes), w.preferred, first(w.last), w.load}
+	return []int{first(w.ordered), first(!w.accused), first(!w.crowds), first(w.resumes), w.preferred, first(w.last), w.load}
 }
 
 func (w wish) reason(choices int) string {
@@ -192,83 +231,4 @@ func (p *planner) noNode(g *group) *Obstacle {
 	}
 	best.Reason = "no node can take it: " + strings.Join(reasons, "; ")
 	return best
-}
-
-// purpose is why a node is being considered.
-type purpose int
-
-const (
-	automatic  purpose = iota
-	byOperator         // past failures do not count
-	resident           // the group is there already, drained or not
-)
-
-// bars returns why the group cannot be given to the node, or nil.
-func (p *planner) bars(g *group, node string, why purpose) *Obstacle {
-	for _, u := range g.units {
-		if p.wanted(u) {
-			if o := p.barsUnit(u, node, why); o != nil {
-				return o
-			}
-		}
-	}
-	return nil
-}
-
-func (p *planner) barsUnit(u *Unit, node string, why purpose) *Obstacle {
-	v, m := p.service(u), p.state.Member(node)
-	if !slices.Contains(u.Nodes, node) {
-		return obstacle(CauseNotAllowed, "%s is not allowed there", u.Name).advise("add %s to the service's `nodes`, and apply the file", node)
-	}
-	if m == nil {
-		return obstacle(CauseAbsent, "it has no vote yet").advise("start picketd on %s", node)
-	}
-	if err := p.state.MayHold(m); err != nil {
-		return obstacle(CauseAbsent, "%v", err).advise("bring %s back, with picketd running", node)
-	}
-	if err := v.MayServe(node); err != nil {
-		return staleObstacle(v, node, err)
-	}
-	if m.Drained && why != resident {
-		return obstacle(CauseDrained, "it is drained").run("undrain %s", node)
-	}
-	if _, watchdog := p.Devices(node); watchdog != nil && m.Watchdog == 0 {
-		return obstacle(CauseWatchdog, "its watchdog is not armed").advise("run `picket doctor` on %s", node)
-	}
-	if o := cmp.Or(p.conflict(u, node, false), unready(u, v, node)); o != nil {
-		return o
-	}
-	if why == byOperator || node == v.MoveTo {
-		return nil
-	}
-	if f, failed := v.Failures[node]; failed {
-		return obstacle(CauseFailed, "%s failed there: %s", u.Name, f.Reason).run("clear %s", u.Service.Name).
-			advise("mend the cause; Picket tries again by itself, ever more slowly")
-	}
-	if v.Lost && node != v.Last && len(v.Failovers) >= u.Service.MaxFailovers {
-		return obstacle(CauseLimit, "%s has failed over %d times within %v, which is its limit", u.Name, len(v.Failovers), u.Service.FailoverWindow).
-			run("clear %s", u.Service.Name).advise("find the cause with `picket history`")
-	}
-	return nil
-}
-
-// conflict applies the rules that concern other services on the node. Of two
-// that are there already and must part, the later by name yields.
-func (p *planner) conflict(u *Unit, node string, held bool) *Obstacle {
-	for _, other := range u.apart {
-		d := p.decisions[other.Name]
-		there := p.service(other).Hold.Node == node || d.Action == Grant && d.Node == node
-		if other.Service.Everywhere && other.Nodes[0] == node && p.wanted(other) ||
-			there && (!held || other.Name < u.Name) {
-			return obstacle(CauseApart, "%s is kept apart from %s, which runs there", u.Name, other.Service.Name).
-				run("stop %s", other.Service.Name).advise("bring another node back, or give up the other service")
-		}
-	}
-	for _, s := range u.beside {
-		other := p.units[s.Name+"@"+node]
-		if other == nil || !p.wanted(other) || p.service(other).Failures[node] != (ledger.Failure{}) {
-			return obstacle(CauseDependency, "%s runs with %s, which does not run there", u.Name, s.Name).run("why %s", s.Name)
-		}
-	}
-	return nil
 }
