@@ -101,10 +101,8 @@ func (d *driver) renderConf(r role, l layout) string {
 	header := confHeader
 	if r.primary {
 		header += primaryMark
-		// Replay must not sleep out a retry, or wait for a query, during promotion.
+		// Replay must not sleep out a retry during promotion.
 		overrides["wal_retrieve_retry_interval"] = "2ms"
-		overrides["max_standby_streaming_delay"] = "0"
-		overrides["max_standby_archive_delay"] = "0"
 	}
 	return header + renderSettings(defaults) + "include " + quote(filepath.Join(l.dir, "postgresql.conf")) + "\n" + renderSettings(overrides)
 }

@@ -274,3 +274,19 @@ func TestAsynchronousWaitsForNobodyAndLimitsLag(t *testing.T) {
 		t.Errorf("the primary's state is %q", state)
 	}
 }
+
+func TestPromotionDoesNotWaitForAQuery(t *testing.T) {
+	cl, nodes := newCluster(t, map[string]any{"settings": map[string]any{"max_standby_streaming_delay": -1, "shared_buffers": "8MB"}})
+	a, b := nodes[0], nodes[1]
+	a.found(b)
+	b.wantRows(0)
+	report := make(chan error, 1)
+	go func() { _, err := b.trySQL("SELECT count(*), pg_sleep(600) FROM t"); report <- err }()
+	cl.eventually("the query runs", func() bool { return b.sql("SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'") != "" })
+	a.sql("TRUNCATE t; INSERT INTO t VALUES (1)")
+	cl.eventually("replay waits for it", func() bool { return b.sql("SELECT pid FROM pg_locks WHERE NOT granted") != "" })
+	a.crash()
+	b.start()
+	b.wantRows(1)
+	wantError(t, <-report, "terminating connection")
+}

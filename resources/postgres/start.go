@@ -15,6 +15,13 @@ import (
 // promoteSignal is the file by which pg_ctl, too, asks for promotion.
 const promoteSignal = "promote"
 
+// unblockReplay ends a standby's open transactions if replay is waiting for one,
+// which it would otherwise do for max_standby_streaming_delay.
+const unblockReplay = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+	WHERE backend_type = 'client backend' AND xact_start IS NOT NULL AND pid <> pg_backend_pid()
+	AND EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'startup'
+		AND (wait_event_type IN ('Lock', 'BufferPin') OR starts_with(wait_event, 'RecoveryConflict')))`
+
 // Start makes this node the primary, by creating, starting or promoting the
 // server. Commits wait for g.Required from the first one on.
 func (d *driver) Start(ctx context.Context, g resources.Grant) error {
@@ -119,12 +126,15 @@ func (d *driver) becomePrimary(ctx context.Context, id proc.ID, r role) error {
 		}
 		answer, err := only(d.query(ctx, "SELECT pg_is_in_recovery(), current_setting('wal_level'), current_setting('max_wal_senders')"))
 		switch {
-		case isTransient(err), err != nil && server.status == "standby": // replay ends the sessions in its way
+		case isTransient(err), err != nil && server.status == "standby": // promotion needs no session
 			return false, nil
 		case err != nil:
 			return false, fmt.Errorf("log in as superuser %s: %w", d.user, err)
 		case answer[1] == "minimal" || answer.int(2) == 0:
 			return false, errors.New("the configuration forbids replication; set wal_level to replica or logical, and max_wal_senders to 10")
+		}
+		if answer.bool(0) && time.Since(began) > askAgain {
+			_, _ = d.query(ctx, unblockReplay) // it is tried again in a moment
 		}
 		return !answer.bool(0), nil
 	})
