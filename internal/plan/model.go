@@ -157,7 +157,7 @@ func (m *Model) LedgerConfig(revision uint64, keyID string) ledger.Config {
 		s := u.Service
 		c.Services = append(c.Services, ledger.ServiceSpec{
 			Name: u.Name, Digest: s.Digest, TokenOnly: s.TokenOnly,
-			Guarded: s.Replication >= config.Asynchronous, Strict: s.Replication == config.Strict,
+			Guarded: s.Replication >= config.Asynchronous, Lossy: s.Replication == config.Asynchronous,
 		})
 	}
 	slices.SortFunc(c.Members, func(a, b ledger.MemberSpec) int { return strings.Compare(a.Name, b.Name) })

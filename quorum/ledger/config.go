@@ -35,7 +35,7 @@ type ServiceSpec struct {
 	Digest    string // changes when its resources do
 	TokenOnly bool   // a verdict ends a hold, without a fence
 	Guarded   bool   // only a node in InSync may claim it
-	Strict    bool   // the holder never commits alone
+	Lossy     bool   // its standbys are recorded while they are merely close behind
 }
 
 // Sealed is an encoded Config, signed by its own Signer.

@@ -51,9 +51,10 @@ func (c *change) grant(v *Service, g Grant) {
 	if v.Lost && g.Node != v.Last && g.Node != v.MoveTo {
 		v.Failovers = with(v.Failovers, c.LastToken)
 	}
-	if v.Guarded && len(v.InSync) == 0 {
+	if v.Guarded && (len(v.InSync) == 0 || v.Approximate && !v.Lossy) {
 		v.InSync = []string{g.Node}
 	}
+	v.Approximate = v.Lossy
 	v.Hold = Hold{Node: g.Node, Token: c.LastToken, Digest: v.Digest, Reason: g.Reason}
 	v.Token, v.Last, v.Lost, v.MoveTo = c.LastToken, g.Node, false, ""
 	v.SyncVersion++
@@ -86,7 +87,8 @@ func (s *State) MayHold(m *Member) error {
 
 // MayServe returns why the node's data rules it out for the service, or nil.
 func (v *Service) MayServe(node string) error {
-	if v.Guarded && !v.New() && !slices.Contains(v.InSync, node) {
+	current := slices.Contains(v.InSync, node) && (!v.Approximate || v.Lossy || node == v.Last)
+	if v.Guarded && !v.New() && !current {
 		return errors.New("its copy is not known to hold every acknowledged write")
 	}
 	return nil

@@ -185,7 +185,7 @@ func (op Promote) apply(c *change) error {
 		text += "; the current copies were on " + strings.Join(v.InSync, ", ")
 	}
 	c.record(Event{Kind: Ordered, Node: op.Node, Service: v.Name, Text: text})
-	v.InSync, v.Lineage, v.MoveTo = []string{op.Node}, copied.Lineage, op.Node
+	v.InSync, v.Approximate, v.Lineage, v.MoveTo = []string{op.Node}, false, copied.Lineage, op.Node
 	delete(v.Failures, op.Node)
 	return nil
 }

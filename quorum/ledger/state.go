@@ -104,6 +104,7 @@ type Service struct {
 
 	Lineage     string
 	InSync      []string // nodes whose copy has every acknowledged write, sorted
+	Approximate bool     // InSync was kept by a Lossy holder
 	SyncVersion uint64
 	Replicas    map[string]Replica // by node
 }

@@ -26,8 +26,6 @@ func (op Sync) apply(c *change) error {
 		return ErrSuperseded
 	case c.by.Condemned():
 		return errors.New("a condemned holder may not disqualify its successors")
-	case v.Strict && len(op.Standbys) == 0 && len(v.InSync) > 1:
-		return errors.New("a strict service never commits alone")
 	}
 	set := slices.Compact(slices.Sorted(slices.Values(with(op.Standbys, c.by.Name))))
 	if !slices.Equal(set, v.InSync) {
