@@ -36,16 +36,22 @@ func Why(v *View, name string) (Explanation, error) {
 		return Explanation{}, errors.New(v.Doubt())
 	}
 	services := ServicesOf(v)
-	plain, node, isInstance := strings.Cut(name, "@")
-	s, known := services[plain]
-	if isInstance {
-		s, known = s.Instances[node]
-	}
+	s, known := Find(services, name)
 	if !known {
 		return Explanation{}, NoSuch("service", name, slices.Sorted(maps.Keys(services)))
 	}
 	events := slices.DeleteFunc(History(v.State), func(e Event) bool { return !e.Concerns(name) })
 	return Explanation{Name: name, Service: s, Elsewhere: prospects(v, name, s.Node), Recent: events[max(0, len(events)-recentEvents):]}, nil
+}
+
+// Find returns a service, or one instance named SERVICE@NODE.
+func Find(services map[string]Service, name string) (Service, bool) {
+	plain, node, isInstance := strings.Cut(name, "@")
+	s, known := services[plain]
+	if isInstance {
+		s, known = s.Instances[node]
+	}
+	return s, known
 }
 
 // NoSuch is the error for a name that is not among the known ones.

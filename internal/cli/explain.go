@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/picket-ha/picket/internal/report"
+)
+
+func (a *app) why() *cobra.Command {
+	return a.withJSON(&cobra.Command{
+		Use:   "why SERVICE",
+		Short: "Say why a service is where it is, or what blocks it",
+		Long: `Says why the service runs where it does, and where else it could. If it is
+blocked, says by what, and gives the command that would unblock it. One node's
+instance of a service that runs everywhere is named SERVICE@NODE.`,
+		Example: "  picket why db",
+		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.complete(serviceNames),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			e, err := a.client().Why(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return show(a, e, a.printExplanation)
+		},
+	})
+}
+
+func (a *app) printExplanation(e report.Explanation) {
+	if e.Instances == nil {
+		a.printCause(e.Name, e.Service)
+	}
+	for _, node := range sortedKeys(e.Instances) {
+		a.printCause(e.Name+"@"+node, e.Instances[node])
+	}
+	var standbys, elsewhere, recent []string
+	for _, s := range e.Standbys {
+		standbys = append(standbys, standbyWords(s))
+	}
+	for _, p := range e.Elsewhere {
+		line := p.Node + either(p.Able, " could take it", " cannot take it")
+		if p.Reason != "" {
+			line += either(p.Able, " by a move, but ", ": ") + p.Reason
+		}
+		if p.Command != "" && p.Command != e.Command {
+			line += " (" + p.Command + ")"
+		}
+		elsewhere = append(elsewhere, line)
+	}
+	for _, event := range e.Recent {
+		recent = append(recent, stamp(event.Time)+"  "+event.Text)
+	}
+	a.list("\nStandbys:", standbys)
+	a.list("\nOther nodes:", elsewhere)
+	a.list("\nLately:", recent)
+}
+
+func (a *app) printCause(name string, s report.Service) {
+	if s.State == report.Running {
+		a.say("%s is running on %s, with token %d, because %s.", name, s.Node, s.Token, s.Reason)
+	} else {
+		a.say("%s is %s: %s.%s", name, stateWords(s.State), s.Reason, remedy(s.Advice, s.Command))
+	}
+}
+
+func stamp(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05.000") }
+
+func (a *app) history() *cobra.Command {
+	var failoversOnly bool
+	var since time.Duration
+	cmd := &cobra.Command{
+		Use:   "history [SERVICE|NODE]",
+		Short: "Show what has happened, with each failover as a timeline",
+		Long: `Prints the last 1,000 events, oldest first, or those about one service or node.
+Each failover is a timeline: who accused, what the devices answered, and how long
+each phase took. Times come from the clock of the member that recorded the event,
+so phases are only as exact as those clocks agree.
+
+With --json it prints an array of events; with --failovers too, of failovers.`,
+		Example: "  picket history\n  picket history db --since 1h\n  picket history --failovers --json",
+		Args:    cobra.MaximumNArgs(1), ValidArgsFunction: a.complete(serviceAndNodeNames),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			events, err := a.client().History(cmd.Context())
+			if err != nil {
+				return err
+			}
+			failovers, err := a.client().Failovers(cmd.Context())
+			if err != nil {
+				return err
+			}
+			wanted := func(e report.Event) bool {
+				return (len(args) == 0 || e.Concerns(args[0])) && (since == 0 || time.Since(e.Time) <= since)
+			}
+			events = slices.DeleteFunc(events, func(e report.Event) bool { return !wanted(e) })
+			failovers = slices.DeleteFunc(failovers, func(f report.Failover) bool { return !slices.ContainsFunc(f.Events, wanted) })
+			if failoversOnly {
+				return show(a, failovers, func(all []report.Failover) { a.printHistory(nil, all) })
+			}
+			return show(a, events, func(all []report.Event) { a.printHistory(all, failovers) })
+		},
+	}
+	cmd.Flags().BoolVar(&failoversOnly, "failovers", false, "show only the failovers")
+	cmd.Flags().DurationVar(&since, "since", 0, "show only this last stretch of time, such as 2h")
+	return a.withJSON(cmd)
+}
+
+// printHistory prints each failover where it began, and other events between.
+func (a *app) printHistory(events []report.Event, failovers []report.Failover) {
+	if len(events)+len(failovers) == 0 {
+		a.say("Nothing like that is on record.")
+	}
+	told := map[report.Event]bool{}
+	for _, f := range failovers {
+		for _, e := range f.Events {
+			told[e] = true
+		}
+	}
+	for _, e := range events {
+		for ; len(failovers) > 0 && failovers[0].Events[0].Index <= e.Index; failovers = failovers[1:] {
+			a.printFailover(failovers[0])
+		}
+		if !told[e] {
+			a.say("%s  %s", stamp(e.Time), e.Text)
+		}
+	}
+	for _, f := range failovers {
+		a.printFailover(f)
+	}
+}
+
+func (a *app) printFailover(f report.Failover) {
+	a.say("%s  FAILOVER: %s", stamp(f.Start), f.Summary)
+	for _, e := range f.Events {
+		a.say("%+22.3fs  | %s", e.Time.Sub(f.Start).Seconds(), e.Text)
+	}
+	var phases []string
+	for _, p := range f.Phases {
+		phases = append(phases, fmt.Sprintf("%s %.3fs", p.Name, p.Seconds))
+	}
+	a.say("%25s%s %.3fs: %s", "", either(f.Complete, "= took", "= UNFINISHED after"), f.Seconds, dash(strings.Join(phases, ", ")))
+}
