@@ -7,12 +7,15 @@ import (
 
 	"github.com/picket-ha/picket/internal/api"
 	"github.com/picket-ha/picket/quorum/ledger"
+	"github.com/picket-ha/picket/quorum/token"
 )
 
-const tokenHeader = "Picket-Token"
-
 // health answers load balancers from the live lease, never from a snapshot.
-type health struct{ backend api.Backend }
+type health struct {
+	backend api.Backend
+	node    string
+	turn    turn
+}
 
 type healthAnswer struct {
 	Service string       `json:"service"`
@@ -23,43 +26,43 @@ type healthAnswer struct {
 }
 
 func (h health) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	view, name, role := h.backend.View(), r.PathValue("service"), r.PathValue("role")
+	name, role := r.PathValue("service"), r.PathValue("role")
 	if role != "active" && role != "standby" {
 		http.Error(w, "ask for /health/SERVICE/active or /health/SERVICE/standby", http.StatusNotFound)
 		return
 	}
-	var serving api.Serving
-	if unit := localUnit(view, name); unit != "" {
-		serving = h.backend.Serving(unit)
-	} else if view.Model != nil && len(view.Model.Units(name)) == 0 {
+	// A node that serves says so without waiting for a view.
+	serving := servingOn(h.backend, h.node, name)
+	if !serving.Active && !serving.Standby && h.unknown(r, name) {
 		http.Error(w, "there is no such service; /status lists them", http.StatusNotFound)
 		return
 	}
 
-	answer := healthAnswer{Service: name, Node: view.Node, Active: serving.Active, Standby: serving.Standby}
+	answer := healthAnswer{Service: name, Node: h.node, Active: serving.Active, Standby: serving.Standby}
 	code := http.StatusServiceUnavailable
 	if role == "active" && serving.Active || role == "standby" && serving.Standby {
 		code, answer.Token = http.StatusOK, serving.Token
 	}
 	if answer.Token != 0 {
-		w.Header().Set(tokenHeader, strconv.FormatUint(uint64(answer.Token), 10))
+		w.Header().Set(token.Header, strconv.FormatUint(uint64(answer.Token), 10))
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(answer) // the client may have gone
 }
 
-// localUnit returns the ledger's name for the service on this node, or "".
-func localUnit(v *api.View, service string) string {
-	if v.State == nil {
-		return ""
+// servingOn asks about the service, or about the node's instance of it.
+func servingOn(b api.Backend, node, service string) api.Serving {
+	if s := b.Serving(service); s.Active || s.Standby {
+		return s
 	}
-	found := ""
-	// Both exist while a service changes its shape, and then the new one counts.
-	for _, name := range []string{service, service + "@" + v.Node} {
-		if s := v.State.Service(name); s != nil && (found == "" || !s.Retired) {
-			found = name
-		}
-	}
-	return found
+	return b.Serving(service + "@" + node)
+}
+
+// unknown reports whether the service is certainly not configured.
+func (h health) unknown(r *http.Request, service string) bool {
+	hangUpOn(h.turn.take(r.Context()))
+	defer h.turn.release()
+	model := h.backend.View().Model
+	return model != nil && len(model.Units(service)) == 0
 }

@@ -10,37 +10,57 @@ import (
 	"golang.org/x/time/rate"
 )
 
+// turn is a lock whose waiters leave with their client, so that requests cannot
+// pile up behind a daemon that is slow to answer.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t turn) release() { <-t }
+
+// hangUpOn ends a request whose wait was cut short. Returning would answer 200.
+func hangUpOn(err error) {
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+}
+
 // pace lets callers through at a bounded rate, in the order they came. It delays
 // and never refuses, since a load balancer takes a refusal for an outage.
 type pace struct {
 	// Only the holder of the turn asks the limiter, so callers that give up
 	// leave no debt for the others to wait out.
-	turn    chan struct{}
+	turn    turn
 	limiter *rate.Limiter
 }
 
 func newPace(perSecond int) *pace {
-	return &pace{turn: make(chan struct{}, 1), limiter: rate.NewLimiter(rate.Limit(perSecond), perSecond)}
+	return &pace{turn: newTurn(), limiter: rate.NewLimiter(rate.Limit(perSecond), perSecond)}
 }
 
 func (p *pace) wait(ctx context.Context) error {
 	if p.limiter.Allow() {
 		return nil
 	}
-	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
-		return p.limiter.Wait(ctx)
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := p.turn.take(ctx); err != nil {
+		return err
 	}
+	defer p.turn.release()
+	return p.limiter.Wait(ctx)
 }
 
 func (p *pace) limit(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if p.wait(r.Context()) != nil {
-			panic(http.ErrAbortHandler) // returning would answer 200
-		}
+		hangUpOn(p.wait(r.Context()))
 		next.ServeHTTP(w, r)
 	})
 }

@@ -8,12 +8,12 @@ import (
 	"github.com/picket-ha/picket/internal/report"
 )
 
-func metricsOf(v *api.View, s report.Status, failovers []report.Failover, serving func(string) api.Serving) []byte {
+func metricsOf(v *api.View, s report.Status, failovers []report.Failover, b api.Backend) []byte {
 	e := &exposition{cluster: s.Cluster}
 	e.node(v, s)
 	e.members(s)
 	e.fences(s)
-	e.services(v, s, serving)
+	e.services(v, s, b)
 	e.lastFailover(failovers)
 	e.process(v.Started)
 	return e.bytes()
@@ -74,20 +74,20 @@ func (e *exposition) fences(s report.Status) {
 	}
 }
 
-func (e *exposition) services(v *api.View, s report.Status, serving func(string) api.Serving) {
+func (e *exposition) services(v *api.View, s report.Status, b api.Backend) {
 	state := e.gauge("picket_service_state", "Each service's present state, and what keeps it from running.")
 	active := e.gauge("picket_service_active", "Whether this node is active for the service.")
 	token := e.gauge("picket_service_token", "The token of the service's hold, or 0.")
 	failovers := e.gauge("picket_service_recent_failovers", "Automatic moves of the service within failover_window.")
 	inSync := e.gauge("picket_service_standbys_in_sync", "Standbys of a replicated service that hold every acknowledged write.")
 	for _, name := range slices.Sorted(maps.Keys(s.Services)) {
-		service, unit := s.Services[name], localUnit(v, name)
+		service := s.Services[name]
 		state.set(1, "service", name, "state", string(service.State), "cause", string(service.Cause))
-		active.flag(unit != "" && serving(unit).Active, "service", name)
+		active.flag(servingOn(b, s.Node, name).Active, "service", name)
 		token.set(float64(service.Token), "service", name)
 		failovers.set(float64(service.Failovers), "service", name)
-		if len(service.Standbys) > 0 && unit != "" && v.State.Service(unit).Guarded {
-			inSync.set(count(service.Standbys, func(b report.Standby) bool { return b.State == report.InSync }), "service", name)
+		if len(service.Standbys) > 0 && v.State.Service(name).Guarded {
+			inSync.set(count(service.Standbys, func(c report.Standby) bool { return c.State == report.InSync }), "service", name)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
@@ -26,20 +27,20 @@ type snapshot struct {
 	changed     <-chan struct{}
 	rests, ends time.Time
 
-	statusJSON, historyJSON, metrics func() []byte
-	messages                         func() messages
+	statusJSON, historyJSON, failoversJSON, metrics func() []byte
+	messages                                        func() messages
 }
 
 // snapshots makes a snapshot only when a client asks, so an unused listener costs nothing.
 type snapshots struct {
 	backend api.Backend
-	mu      sync.Mutex
+	turn    turn
 	latest  *snapshot
 }
 
-func (c *snapshots) current() *snapshot {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (c *snapshots) current(r *http.Request) *snapshot {
+	hangUpOn(c.turn.take(r.Context()))
+	defer c.turn.release()
 	if c.latest == nil || c.latest.spent() {
 		c.latest = newSnapshot(c.backend)
 	}
@@ -59,6 +60,7 @@ func (s *snapshot) spent() bool {
 	}
 }
 
+// history is the end of the history, as the stream carries it.
 type history struct {
 	Events    []report.Event    `json:"events"`
 	Failovers []report.Failover `json:"failovers"`
@@ -73,9 +75,10 @@ func newSnapshot(b api.Backend) *snapshot {
 	return &snapshot{
 		changed: changed, rests: now.Add(max(minAge, restFactor*now.Sub(began))), ends: now.Add(maxAge),
 
-		statusJSON:  sync.OnceValue(func() []byte { return encode(status) }),
-		historyJSON: sync.OnceValue(func() []byte { return encode(history{report.History(view.State), failovers}) }),
-		metrics:     sync.OnceValue(func() []byte { return metricsOf(view, status, failovers, b.Serving) }),
+		statusJSON:    sync.OnceValue(func() []byte { return encode(status) }),
+		historyJSON:   sync.OnceValue(func() []byte { return encode(report.History(view.State)) }),
+		failoversJSON: sync.OnceValue(func() []byte { return encode(failovers) }),
+		metrics:       sync.OnceValue(func() []byte { return metricsOf(view, status, failovers, b) }),
 		messages: sync.OnceValue(func() messages {
 			recent := history{last(report.History(view.State), recentEvents), last(failovers, recentFailovers)}
 			cluster := struct {

@@ -36,7 +36,7 @@ func (s *streams) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	control := http.NewResponseController(w)
 	var sent messages
 	for {
-		snapshot := s.views.current()
+		snapshot := s.views.current(r)
 		next := snapshot.messages()
 		if control.SetWriteDeadline(time.Now().Add(writeTimeout)) != nil {
 			return

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"path"
 	"time"
 
 	"github.com/picket-ha/picket/internal/api"
@@ -61,26 +62,28 @@ func serve(ctx context.Context, listener net.Listener, b api.Backend, log *slog.
 }
 
 func newHandler(b api.Backend) http.Handler {
-	views := &snapshots{backend: b}
+	views := &snapshots{backend: b, turn: newTurn()}
 	render := func(contentType string, body func(*snapshot) []byte) http.HandlerFunc {
-		return func(w http.ResponseWriter, _ *http.Request) {
+		return func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", contentType)
-			_, _ = w.Write(body(views.current()))
+			_, _ = w.Write(body(views.current(r)))
 		}
 	}
 	documents := http.NewServeMux()
 	documents.Handle("GET /status", render("application/json", func(s *snapshot) []byte { return s.statusJSON() }))
 	documents.Handle("GET /history", render("application/json", func(s *snapshot) []byte { return s.historyJSON() }))
+	documents.Handle("GET /failovers", render("application/json", func(s *snapshot) []byte { return s.failoversJSON() }))
 	documents.Handle("GET /metrics", render(metricsType, func(s *snapshot) []byte { return s.metrics() }))
 	documents.Handle("GET /events", &streams{views: views, seats: make(chan struct{}, maxStreams)})
-	documents.HandleFunc("GET /{file...}", func(w http.ResponseWriter, r *http.Request) {
-		http.ServeFileFS(w, r, page, "page/"+r.PathValue("file"))
+	documents.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFileFS(w, r, page, path.Join("page", r.URL.Path))
 	})
 
 	all := http.NewServeMux()
 	all.Handle("/", newPace(documentsPerSecond).limit(documents))
+	checks := health{backend: b, node: b.View().Node, turn: newTurn()}
 	for _, method := range []string{http.MethodGet, http.MethodOptions} {
-		all.Handle(method+" /health/{service}/{role}", health{b})
+		all.Handle(method+" /health/{service}/{role}", checks)
 	}
 	return newPace(requestsPerSecond).limit(withHeaders(all))
 }
