@@ -93,7 +93,7 @@ func (m *Member) elect(now clock.Instant) clock.Instant {
 	switch {
 	case e.at == 0:
 		e.at = now.Add(turn)
-	case status.GetTerm() != e.term || len(m.pending) > 0:
+	case status.GetTerm() != e.term:
 		// A vote is under way, and slow disks need time to record it.
 		e.at = now.Add(turn + backOff(2*step, e.tries, 4*m.Timing().Tolerance()))
 	}

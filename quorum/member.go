@@ -220,8 +220,12 @@ func (m *Member) review(now clock.Instant) {
 		m.seating.epoch, m.seating.settled = s.Epoch, m.keeper.Until()
 	}
 
-	view := lease.View{Timing: m.Timing(), Voters: len(s.Members), Busy: len(s.Holds(m.name)) > 0}
+	view := lease.View{Timing: m.Timing(), Voters: len(s.Members), Busy: m.busy()}
+	m.seating.surplus = false
 	for _, p := range s.Members {
+		if _, configured := s.Config.Member(p.Name); !configured {
+			m.seating.surplus = true
+		}
 		if id, listed := m.roster.IDs[p.Name]; p.Name == m.name || listed && id != p.ID {
 			continue
 		}
@@ -236,6 +240,17 @@ func (m *Member) review(now clock.Instant) {
 	view.Peers = append(view.Peers, m.guests()...)
 	m.keeper.SetView(now, view)
 	m.reroute(view.Peers)
+}
+
+// smallCluster is the size up to which heartbeats are too few to be worth saving.
+const smallCluster = 5
+
+// busy reports whether to beat at the fast pace. Where it is cheap a node does
+// so even without a service, lest a long lease delay the failover of its first.
+func (m *Member) busy() bool {
+	s := m.log.state
+	self := s.Member(m.name)
+	return self != nil && !self.Witness && (len(s.Members) <= smallCluster || len(s.Holds(m.name)) > 0)
 }
 
 // ownWords returns what the member has to record of itself and its peers.

@@ -94,7 +94,7 @@ func (m *Member) receiveNew(now clock.Instant, e *Envelope) {
 	case e.Hello != nil && slices.Contains(n.names, e.From):
 		g, last := m.greetingOf(e), n.others[e.From]
 		n.others[e.From] = g
-		if g.Run != last.Run {
+		if g.Run != last.Run || g.proven != 0 && last.proven == 0 {
 			m.hello(now, e.From, g.Hello)
 		}
 	}
@@ -106,10 +106,11 @@ func (m *Member) found(now clock.Instant) {
 	if sealed == nil || m.Waiting(now) != "" {
 		return
 	}
-	config, err := sealed.Open()
-	first := slices.IndexFunc(config.Members, func(s ledger.MemberSpec) bool { return !s.Witness })
-	if err != nil || config.Members[first].Name != m.name {
-		return
+	// Only data nodes have a digest.
+	for name, g := range m.newcomer.others {
+		if g.Digest != "" && name < m.name {
+			return
+		}
 	}
 	seats := []ledger.Seat{{Name: m.name, ID: m.id, Version: ledger.Version}}
 	for _, name := range m.newcomer.names {
@@ -136,6 +137,13 @@ func (m *Member) takeSeat(snapshot *pb.Snapshot) {
 	m.write(store.Write{Snapshot: snapshot, HardState: saved.HardState}, func(now clock.Instant) {
 		if err := m.resume(now, saved); err != nil {
 			m.retire(err.Error())
+			return
+		}
+		// The others would ask again soon, but a cold start should not wait for that.
+		for _, voter := range s.Members {
+			if s.Cluster == ledger.ID(m.run) && voter.Name != m.name {
+				m.post(voter.Name, &Envelope{Welcome: must(proto.Marshal(snapshot))})
+			}
 		}
 	})
 }

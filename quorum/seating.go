@@ -13,6 +13,7 @@ import (
 // seating brings the voters in line with the configuration, one change at a time.
 type seating struct {
 	applicants map[string]greeting
+	surplus    bool // a voter is no longer configured
 	epoch      uint64
 	settled    clock.Instant // when no lease from before epoch is left
 }
@@ -51,6 +52,9 @@ func (m *Member) Applicants(now clock.Instant) []string {
 // voterChange returns the next change of voters, if one is due.
 func (m *Member) voterChange(now clock.Instant) []ledger.Op {
 	s := m.log.state
+	if len(m.seating.applicants) == 0 && !m.seating.surplus {
+		return nil
+	}
 	var admit, dismiss []ledger.Op
 	for _, name := range m.Applicants(now) {
 		if _, configured := s.Config.Member(name); configured && s.Member(name) == nil {

@@ -36,7 +36,7 @@ func (k *Keeper) observe(now clock.Instant) {
 
 // forgive starts counting the peer's silence anew.
 func (k *Keeper) forgive(now clock.Instant, p *peer) {
-	p.patience = max(p.patience, now.Add(promise(k.timing.Tolerance()+k.timing.slack(false, p.rtt))))
+	p.patience = max(p.patience, now.Add(promise(k.timing.Tolerance()+k.timing.slack(true, p.rtt))))
 }
 
 // accuseAt is when the peer may be accused if nothing more is heard.

@@ -19,7 +19,7 @@ import (
 // View is what the ledger says of the cluster.
 type View struct {
 	Timing Timing
-	Busy   bool // this member holds a service
+	Busy   bool // this member is to beat at the fast pace
 	Voters int  // this member included
 	Peers  []Peer
 }

@@ -96,7 +96,7 @@ func (j *judge) look(d *daemon) {
 		}
 	}
 	s := d.member.State()
-	if why := d.member.Retired(); why != "" && d.state().Member(d.name) != nil && d.state().Member(d.name).ID == d.member.ID() {
+	if why := d.member.Retired(); why != "" && d.disk.Retired == "" && s.Member(d.name) != nil && s.Member(d.name).ID == d.member.ID() {
 		j.breaks("%s gave up a vote that it has: %s", d.name, why)
 	}
 	if s == nil || s.Index <= j.index {

@@ -182,7 +182,8 @@ func (w *World) remedy(d *daemon) ledger.Order {
 		switch {
 		case m.Drained:
 			return ledger.Drain{Node: m.Name}
-		case len(levels) == 0 && m.Expulsion.Force && m.Verdict.Failure != "" && h.daemon != nil:
+		case m.AwaitsForcedFence(m.Boot) && h.daemon != nil && (len(levels) == 0 || w.lostState):
+			// The fence that was ordered lacks a device, or the votes.
 			return ledger.Clear{Node: m.Name}
 		case m.ID != h.disk.ID && len(levels) == 0 && s.NeedsFence(m) && m.Verdict.Failure != "" && !h.runsAnything():
 			return ledger.Attest{Target: m.Name, Verdict: m.Verdict.Number}
