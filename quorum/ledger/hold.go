@@ -159,6 +159,9 @@ func (op Release) apply(c *change) error {
 	if err != nil {
 		return err
 	}
+	if c.by.AwaitsForcedFence(c.by.Boot) {
+		return errors.New("an operator who orders a fence does not take the node's word")
+	}
 	kind := Released
 	if op.Failed {
 		kind = Failed

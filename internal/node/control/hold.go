@@ -17,6 +17,9 @@ const (
 
 // releases returns the holds that are given up and verified to be stopped.
 func (c *Controller) releases() []ledger.Op {
+	if c.self.AwaitsForcedFence(c.self.Boot) {
+		return nil
+	}
 	var ops []ledger.Op
 	for _, v := range c.state.Services {
 		l := c.services[v.Name]

@@ -212,7 +212,8 @@ func (c *Controller) confirm(m *ledger.Member, t *target) ledger.Op {
 		t.result = &PowerResult{Answer: "the device read off, but " + m.Name + " still answers: it controls some other machine"}
 		return ledger.EndTurn{Target: m.Name, Power: m.Power, Answer: t.result.Answer}
 	}
-	if t.doubted && !c.reached(t.ended.Add(c.Member.Timing().Recent())) {
+	// Two of the slowest heartbeats give a node that is alive the time to say so.
+	if t.doubted && !c.reached(t.ended.Add(2*c.Member.Timing().Interval(false))) {
 		return nil
 	}
 	op := ledger.Confirm{Target: m.Name, Verdict: m.Verdict.Number, Evidence: t.result.Answer}

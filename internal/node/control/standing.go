@@ -29,7 +29,9 @@ func (c *Controller) Left() bool {
 // Once it may not, only a Join mends that, so that none is overtaken by a start.
 func (c *Controller) judgeStanding() {
 	m := c.self
-	c.joined = m.Boot == c.Memory.Boot && m.Incarnation > c.Memory.Void && !m.Condemned() && !m.Expelled() &&
+	c.joined = m.Boot == c.Memory.Boot && m.Incarnation > c.Memory.Void && !m.Condemned() &&
+		// Nobody takes over before an operator's fence is done, so it serves out its lease.
+		(!m.Expelled() || m.AwaitsForcedFence(m.Boot)) &&
 		(m.Presence == ledger.Present || c.joined && c.leave.asked)
 	if !c.joined && c.Memory.Void < m.Incarnation {
 		c.Memory.Void, c.unsaved = m.Incarnation, true
