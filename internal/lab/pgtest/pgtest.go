@@ -1,4 +1,5 @@
-// Package pgtest gives a test a PostgreSQL server of its own.
+// Package pgtest gives a test PostgreSQL: one server of its own, or a cluster in
+// the lab with clients and checkers that judge it from outside.
 package pgtest
 
 import (
