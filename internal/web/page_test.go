@@ -3,11 +3,8 @@
 package web
 
 import (
-	"context"
 	"flag"
 	"fmt"
-	"net"
-	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
@@ -109,7 +106,7 @@ func TestInteropPageShowsAFailoverAsItHappensAndKeepsTextAsText(t *testing.T) {
 	d.fenceA("ipmi reads off")
 	p.await("#failovers", "recovered in")
 	p.await("#services", "db running b")
-	if !p.MustEval(`() => document.querySelector(".bars .silence").offsetWidth > 10`).Bool() || p.count(".bars span") != 5 {
+	if !p.MustEval(`() => document.querySelector(".bars .silence").offsetWidth > 10`).Bool() || p.count("figure > .bars span") != 5 {
 		t.Error("the five phases are not drawn")
 	}
 
@@ -160,13 +157,7 @@ func TestInteropPagePutsTroubleFirstAmongAThousandServices(t *testing.T) {
 // through returns a local address for a URL that only a lab host can reach.
 func through(t *testing.T, from *lab.Host, target *url.URL) string {
 	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport = &http.Transport{DialContext: func(_ context.Context, network, address string) (conn net.Conn, err error) {
-		err = from.Do(func() (err error) {
-			conn, err = net.Dial(network, address)
-			return err
-		})
-		return conn, err
-	}}
+	proxy.Transport = transportOf(from)
 	server := httptest.NewServer(proxy)
 	t.Cleanup(server.Close)
 	return server.URL

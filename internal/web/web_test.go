@@ -196,7 +196,7 @@ func TestHealthAnswersThroughHeldConnectionsAndAStalledDaemon(t *testing.T) {
 		fmt.Fprint(balancer, "GET /health/web/active HTTP/1.1\r\nHost: b\r\n\r\n")
 		response, err := http.ReadResponse(bufio.NewReader(balancer), nil)
 		labtest.Must(t, err)
-		if response.Body.Close(); response.StatusCode != 200 {
+		if response.Body.Close(); response.StatusCode != http.StatusOK {
 			t.Error(response.Status)
 		}
 	}

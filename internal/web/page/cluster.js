@@ -1,6 +1,6 @@
 // The verdict at the top, and a card for each member.
 
-import { badge, byId, duration, el, toneOf, update } from "./dom.js";
+import { badge, byId, duration, el, prose, toneOf, update } from "./dom.js";
 
 export function showCluster(status) {
   byId("name").textContent = status.cluster || "Picket";
@@ -19,7 +19,8 @@ function verdict(status) {
     status.maintenance && "the cluster is in maintenance: nothing is started, stopped or fenced",
   ].filter(Boolean);
   const tone = !status.survives ? "bad" : status.troubles.length || status.maintenance ? "warn" : "good";
-  return el(`div.answer.${tone}`, el("strong", status.summary), notes.length && el("ul", notes.map((note) => el("li", note))));
+  const list = notes.length && el("ul", notes.map((note) => el("li", prose(note))));
+  return el(`div.answer.${tone}`, el("strong", prose(status.summary)), list);
 }
 
 function card(name, member, status) {
@@ -35,7 +36,7 @@ function card(name, member, status) {
   return el(
     "article.card",
     el("div.heading", el("h3", name), el("span.quiet", roles.filter(Boolean).join(" · ")), badge(member.state)),
-    member.detail && el("p", member.detail),
+    member.detail && el("p", prose(member.detail)),
     el("dl", rows.flatMap(([term, value]) => [el("dt", term), el("dd", value)])),
   );
 }

@@ -11,6 +11,9 @@ export function el(selector, ...children) {
   return element;
 }
 
+// prose sets the `commands` in one of Picket's own sentences as code.
+export const prose = (text) => text.split(/`(picket [^`]*)`/).map((part, i) => (i % 2 ? el("code", part) : part));
+
 // update replaces only the children that differ, so that selections and focus last.
 export function update(parent, children) {
   const wanted = children.filter(Boolean);
@@ -33,7 +36,7 @@ export const toneOf = (state) => Object.keys(tones).find((tone) => tones[tone].i
 export const badge = (state, text = state) => el(`span.badge.${toneOf(state)}`, text);
 
 export function duration(seconds) {
-  if (seconds < 0.01) return `${(seconds * 1000).toFixed(1)} ms`;
+  if (seconds < 0.01) return `${+(seconds * 1000).toFixed(1)} ms`;
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
   if (seconds < 60) return `${+seconds.toFixed(seconds < 10 ? 2 : 0)} s`;
   if (seconds < 7200) return `${+(seconds / 60).toFixed(1)} min`;

@@ -44,6 +44,20 @@ function card(failover, newest) {
 }
 
 function timeline({ phases, seconds }) {
+  const legend = phases.map((phase) => {
+    const entry = el(`span.dot.${phase.name}`, `${phase.name} `, el("b", duration(phase.seconds)));
+    entry.title = meanings[phase.name];
+    return entry;
+  });
+  // A quick takeover would be a sliver beside the silence before it.
+  const takeover = seconds - phases[0].seconds;
+  const enlarged = phases[0].name === "silence" && takeover >= 0.001 && takeover < seconds / 5 &&
+    el("div.enlarged", el("div.quiet", `The last ${duration(takeover)}, enlarged`), scale(phases.slice(1), takeover));
+  return el("figure", scale(phases, seconds), enlarged, el("figcaption", legend));
+}
+
+// scale draws phases end to end, over an axis.
+function scale(phases, seconds) {
   const percent = (part) => `${(100 * part) / seconds}%`;
   const bars = phases.map((phase) => {
     const bar = el(`span.${phase.name}`);
@@ -52,16 +66,11 @@ function timeline({ phases, seconds }) {
     return bar;
   });
   const marks = ticks(seconds).map((at) => {
-    const mark = el("span", `${+at.toPrecision(3)} s`);
+    const mark = el("span", seconds < 1 ? `${+(at * 1000).toPrecision(3)} ms` : `${+at.toPrecision(3)} s`);
     mark.style.left = percent(at);
     return mark;
   });
-  const legend = phases.map((phase) => {
-    const entry = el(`span.dot.${phase.name}`, `${phase.name} `, el("b", duration(phase.seconds)));
-    entry.title = meanings[phase.name];
-    return entry;
-  });
-  return el("figure", el("div.bars", bars), el("div.axis.quiet", marks), el("figcaption", legend));
+  return [el("div.bars", bars), el("div.axis.quiet", marks)];
 }
 
 // ticks returns a few round numbers from zero, stopping short of the edge.

@@ -1,6 +1,6 @@
 // The table of services: trouble first, a page at a time.
 
-import { badge, byId, el, update } from "./dom.js";
+import { badge, byId, el, prose, update } from "./dom.js";
 
 const pageSize = 25;
 const urgency = ["blocked", "stopping", "starting", "maintenance", "running", "stopped"];
@@ -55,7 +55,13 @@ function row(service) {
     el("td", badge(service.state)),
     el("td", service.nodes.join(", ") || "–"),
     el("td", String(service.token || "–")),
-    el("td.why", el("div", service.reason), service.advice && el("div.quiet", service.advice), service.command && el("code", service.command), others),
+    el(
+      "td.why",
+      el("div", service.reason),
+      service.advice && el("div.quiet", prose(service.advice)),
+      service.command && el("code", service.command),
+      others,
+    ),
   );
 }
 
