@@ -29,10 +29,10 @@ func (p *planner) place(g *group) placement {
 
 func (p *planner) placeAnew(g *group) placement {
 	var anchor *Unit
-	moveTo, pinned := "", false
+	moveTo, pinned, shared := "", false, g.sharedNodes()
 	for _, u := range g.units {
 		v := p.service(u)
-		if v.Held() && (anchor == nil || p.weight(u) > p.weight(anchor)) {
+		if v.Held() && (anchor == nil || p.weight(u, shared) > p.weight(anchor, shared)) {
 			anchor = u
 		}
 		pinned = pinned || v.Held() && p.state.Unmanaged(v)
@@ -63,17 +63,26 @@ func (p *planner) placeAnew(g *group) placement {
 	return at
 }
 
+// sharedNodes returns the nodes that allow the whole group.
+func (g *group) sharedNodes() []string {
+	nodes := slices.Clone(g.units[0].Nodes)
+	for _, u := range g.units[1:] {
+		nodes = slices.DeleteFunc(nodes, func(node string) bool { return !slices.Contains(u.Nodes, node) })
+	}
+	return nodes
+}
+
 // weight says which held unit the rest of its group should join: one that may
 // not be touched, else the data, which is the hardest to move, else one on a
 // node that allows them all.
-func (p *planner) weight(u *Unit) int {
+func (p *planner) weight(u *Unit, shared []string) int {
 	v := p.service(u)
 	switch {
 	case p.state.Unmanaged(v):
 		return 3
 	case u.Replicated():
 		return 2
-	case !slices.ContainsFunc(u.group.units, func(o *Unit) bool { return !slices.Contains(o.Nodes, v.Hold.Node) }):
+	case slices.Contains(shared, v.Hold.Node):
 		return 1
 	}
 	return 0
@@ -118,24 +127,40 @@ func (p *planner) reliedOn(s *config.Service, node string) bool {
 
 // canLeave reports whether some other node could take the group.
 func (p *planner) canLeave(g *group, node string) bool {
-	return slices.ContainsFunc(g.units[0].Nodes, func(other string) bool {
-		return other != node && p.bars(g, other, automatic) == nil
-	})
+	return slices.ContainsFunc(p.candidates(g), func(other string) bool { return other != node })
 }
 
+// candidates returns the nodes that could take the group. A service that many
+// are kept apart from is asked about often, so the answer is remembered.
 func (p *planner) candidates(g *group) []string {
-	var nodes []string
+	nodes, known := p.room[g]
+	if known {
+		return nodes
+	}
 	for _, node := range g.units[0].Nodes {
 		if p.bars(g, node, automatic) == nil {
 			nodes = append(nodes, node)
 		}
 	}
+	p.room[g] = nodes
 	return nodes
+}
+
+// occupy takes the node, just granted to the group, from the remembered
+// candidates of all that are kept apart from it.
+func (p *planner) occupy(g *group, node string) {
+	for _, u := range g.units {
+		for _, other := range u.apart {
+			if nodes, known := p.room[other.group]; known && p.wanted(u) && p.wanted(other) {
+				p.room[other.group] = slices.DeleteFunc(nodes, func(n string) bool { return n == node })
+			}
+		}
+	}
 }
 
 // choose finds the node for a group of which nothing is held.
 func (p *planner) choose(g *group, moveTo string) placement {
-	nodes := p.candidates(g)
+	nodes := slices.Clone(p.candidates(g))
 	if moveTo != "" && !slices.Contains(nodes, moveTo) {
 		nodes = append(nodes, moveTo)
 	}
@@ -186,7 +211,7 @@ func (p *planner) wish(g *group, node, moveTo string) wish {
 			w.last, w.resumes = true, w.resumes || !v.Lost
 		}
 		w.crowds = w.crowds || p.wanted(u) && slices.ContainsFunc(u.apart, func(other *Unit) bool {
-			return !p.service(other).Held() && p.confined(other, node) && p.bars(other.group, node, automatic) == nil
+			return !p.service(other).Held() && p.confined(other, node) && slices.Contains(p.candidates(other.group), node)
 		})
 	}
 	return w

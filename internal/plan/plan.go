@@ -17,15 +17,17 @@ type planner struct {
 	plan      Plan
 	decisions map[string]*Decision
 	placed    map[*group]placement
-	stopped   map[*Unit]string // the stopped service that keeps each unit down
-	load      map[string]int   // holds and grants, by node
+	room      map[*group][]string // the answers of candidates
+	stopped   map[*Unit]string    // the stopped service that keeps each unit down
+	load      map[string]int      // holds and grants, by node
 }
 
 func newPlanner(m *Model, s *ledger.State) *planner {
 	p := &planner{
 		Model: m, state: s, plan: make(Plan, len(s.Services)),
 		decisions: make(map[string]*Decision, len(s.Services)),
-		placed:    map[*group]placement{}, stopped: map[*Unit]string{}, load: map[string]int{},
+		placed:    map[*group]placement{}, room: map[*group][]string{},
+		stopped: map[*Unit]string{}, load: map[string]int{},
 	}
 	for i, v := range s.Services {
 		p.plan[i].Service = v.Name
@@ -205,6 +207,7 @@ func (p *planner) planFree(u *Unit, v *ledger.Service) {
 		return
 	}
 	p.decide(v, Grant, at.node, at.reason)
+	p.occupy(u.group, at.node)
 	p.load[at.node]++
 }
 
