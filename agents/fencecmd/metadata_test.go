@@ -37,12 +37,12 @@ func TestEveryStockParameterIsHonouredOrRefusedByName(t *testing.T) {
 	for _, test := range []struct {
 		stock string
 		Program
-		base             string
-		refused, actions []string // in the stock agent's order
+		base    string
+		refused []string // in the stock agent's order
 	}{
-		{"fence_ipmilan", ipmiProgram, "ip=bmc lanplus=1", []string{"target", "ipmitool_path", "sudo", "use_sudo", "sudo_path"}, nil},
-		{"fence_redfish", redfishProgram, "ip=bmc username=u password=p", nil, []string{"diag"}},
-		{"fence_aws", ec2Program, "plug=i-0a access_key=a secret_key=s", []string{"boto3_debug"}, nil},
+		{"fence_ipmilan", ipmiProgram, "ip=bmc lanplus=1", []string{"target", "ipmitool_path", "sudo", "use_sudo", "sudo_path"}},
+		{"fence_redfish", redfishProgram, "ip=bmc username=u password=p", []string{"gnutlscli_path"}},
+		{"fence_aws", ec2Program, "plug=i-0a access_key=a secret_key=s", []string{"boto3_debug"}},
 	} {
 		t.Run(test.stock, func(t *testing.T) {
 			t.Parallel()
@@ -51,7 +51,7 @@ func TestEveryStockParameterIsHonouredOrRefusedByName(t *testing.T) {
 			if err != nil || xml.Unmarshal(text, &stock) != nil || len(stock.Parameters) < 20 {
 				t.Fatalf("no metadata from %s: %v", test.stock, err)
 			}
-			var refused, lacking []string
+			var refused []string
 			for _, theirs := range stock.Parameters {
 				if !honours(t, test.Program, test.base, theirs) {
 					refused = append(refused, theirs.Name)
@@ -59,12 +59,11 @@ func TestEveryStockParameterIsHonouredOrRefusedByName(t *testing.T) {
 			}
 			for _, action := range stock.Actions {
 				if !slices.Contains(test.Program.actions(), action.Name) {
-					lacking = append(lacking, action.Name)
-					expect(t, test.Program, test.base+" action="+action.Name, 1, fmt.Sprintf("no action %q", action.Name))
+					t.Errorf("there is no action %s", action.Name)
 				}
 			}
-			if !slices.Equal(refused, test.refused) || !slices.Equal(lacking, test.actions) {
-				t.Errorf("refuses %v and the actions %v, want %v and %v", refused, lacking, test.refused, test.actions)
+			if !slices.Equal(refused, test.refused) {
+				t.Errorf("refuses %v, want %v", refused, test.refused)
 			}
 		})
 	}
@@ -112,4 +111,8 @@ func honours(t *testing.T, p Program, base string, theirs xmlParameter) bool {
 		t.Errorf("%s=%s is neither taken nor refused by name: %v", theirs.Name, value, err)
 	}
 	return err == nil
+}
+
+func TestDiagIsRefusedWhereThereIsNoInterrupt(t *testing.T) {
+	expect(t, ec2Program, "plug=i-0a action=diag", 1, `no action "diag"`)
 }

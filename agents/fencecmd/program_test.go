@@ -26,7 +26,7 @@ import (
 
 var (
 	ipmiProgram    = Program{Agent: ipmi.LikeIpmilan(), Diag: true}
-	redfishProgram = Program{Agent: redfish.Agent}
+	redfishProgram = Program{Agent: redfish.LikeStock(), Diag: true}
 	ec2Program     = Program{Agent: ec2.Agent}
 	pduProgram     = Program{Agent: pdu.Agent}
 )

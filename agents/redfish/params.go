@@ -8,9 +8,11 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/picket-ha/picket/agents"
 	"github.com/picket-ha/picket/internal/param"
 )
 
@@ -26,7 +28,22 @@ var params = []param.Spec{
 	{Name: "ssl", Flag: "z", Type: param.Bool, Default: "true", Help: "Use HTTPS; without it the password travels in the clear"},
 	{Name: "ssl_secure", Type: param.Bool, Help: "Verify the certificate, which is the default"},
 	{Name: "ssl_insecure", Type: param.Bool, Help: "Accept any certificate"},
-	{Name: "gnutlscli_path", Help: "Has no effect, as in fence_redfish"},
+}
+
+// LikeStock returns Agent as a stand-in for fence_redfish, which has one more
+// parameter. A value that asks for no more than its default there may pass.
+func LikeStock() agents.Agent {
+	const key = "gnutlscli_path"
+	a := Agent
+	a.Params = slices.Concat(a.Params, []param.Spec{{Name: key, Help: "Refused: gnutls-cli is not run"}})
+	a.Check = func(v param.Values) []param.Problem {
+		problems := check(v)
+		if v.Has(key) && v.String(key) != "/usr/bin/gnutls-cli" {
+			problems = append(problems, param.Problem{Key: key, Cause: "cannot be honoured, since this agent runs no other program", Remedy: "remove it"})
+		}
+		return problems
+	}
+	return a
 }
 
 func check(v param.Values) []param.Problem {

@@ -6,4 +6,4 @@ import (
 	"github.com/picket-ha/picket/agents/redfish"
 )
 
-func main() { fencecmd.Program{Agent: redfish.Agent}.Main() }
+func main() { fencecmd.Program{Agent: redfish.LikeStock(), Diag: true}.Main() }
