@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/bougou/go-ipmi/pkg/client"
@@ -46,14 +48,14 @@ func open(ctx context.Context, v param.Values) (agents.Device, error) {
 		return nil, fmt.Errorf("hexadecimal_kg %w", err)
 	}
 	// Asking the BMC for its list of suites stalls for seconds on some.
-	suites := usableSuites
-	if v.Has("cipher") {
-		suites = []int{v.Int("cipher")}
-	}
+	suites := suitesToTry(v)
 	for i, suite := range suites {
 		g := newGuard20(types.CipherSuiteID(suite), user, []byte(password), kg)
 		g.impatient = i < len(suites)-1
 		d, err := connect(ctx, v, string(g.sessionKey), g)
+		if err == nil && i > 0 {
+			agreed.Store(endpoint(v), suite)
+		}
 		if !errors.Is(err, errSuite) {
 			return d, err
 		}
@@ -61,13 +63,30 @@ func open(ctx context.Context, v param.Values) (agents.Device, error) {
 	return nil, fmt.Errorf("%w: the BMC agrees to no cipher suite of %v", agents.ErrUntrusted, suites)
 }
 
+// agreed holds, by endpoint, the suite of each BMC that has declined another. A
+// slow BMC is as slow to decline, and the periodic check spares the fence that wait.
+var agreed sync.Map
+
+func suitesToTry(v param.Values) []int {
+	if v.Has("cipher") {
+		return []int{v.Int("cipher")}
+	}
+	suites := slices.Clone(usableSuites)
+	if last, known := agreed.Load(endpoint(v)); known && last != suites[0] {
+		slices.Reverse(suites)
+	}
+	return suites
+}
+
+func endpoint(v param.Values) string { return net.JoinHostPort(host(v), strconv.Itoa(v.Int("ipport"))) }
+
 // connect logs in with a new socket and a new client, as a client cannot be used twice.
 func connect(ctx context.Context, v param.Values, secret string, g guard) (agents.Device, error) {
 	c, err := client.NewClient(host(v), v.Int("ipport"), v.String("username"), secret)
 	if err != nil {
 		return nil, err
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "udp", net.JoinHostPort(host(v), strconv.Itoa(v.Int("ipport"))))
+	socket, err := new(net.Dialer).DialContext(ctx, "udp", endpoint(v))
 	if lookup := new(net.DNSError); errors.As(err, &lookup) {
 		return nil, fmt.Errorf("%w: the name %s does not resolve", agents.ErrUnreachable, host(v))
 	} else if err != nil {
