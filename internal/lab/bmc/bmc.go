@@ -37,6 +37,12 @@ type Command struct {
 	At      time.Time // for off, when the host was dead
 }
 
+// Login is an RMCP+ login that a BMC answered to its end.
+type Login struct {
+	Began, Ended time.Time
+	Refused      bool // as is an offer of a cipher suite that it lacks
+}
+
 // BMC is the management controller of one host. It is a host of its own on the
 // management network, so it works while its server is off.
 type BMC struct {
@@ -110,6 +116,13 @@ func (b *BMC) Commands() []Command {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return slices.Clone(b.commands)
+}
+
+// Logins returns the logins that began after since, oldest first.
+func (b *BMC) Logins(since time.Time) []Login {
+	b.relay.mu.Lock()
+	defer b.relay.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(b.relay.logins), func(l Login) bool { return l.Began.Before(since) })
 }
 
 // PoweredOff returns when the BMC first cut the power after since.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -29,6 +30,7 @@ type relay struct {
 
 	mu      sync.Mutex
 	clients map[netip.AddrPort]*net.UDPConn
+	logins  []Login
 	stopped chan struct{}
 }
 
@@ -103,7 +105,7 @@ func (r *relay) forwardReplies(back *net.UDPConn, client netip.AddrPort) {
 		back.Close()
 	}()
 	buf := make([]byte, 2048)
-	for {
+	for began := time.Now(); ; {
 		n, err := back.Read(buf)
 		if errors.Is(err, syscall.ECONNREFUSED) {
 			continue // the firmware is restarting
@@ -112,7 +114,10 @@ func (r *relay) forwardReplies(back *net.UDPConn, client netip.AddrPort) {
 			return
 		}
 		reply := bytes.Clone(buf[:n])
-		send := func() { _, _ = r.front.WriteToUDPAddrPort(reply, client) }
+		send := func() {
+			r.noteLogin(reply, began)
+			_, _ = r.front.WriteToUDPAddrPort(reply, client)
+		}
 		if delay := time.Duration(r.loginTime.Load()); delay > 0 && isLoginReply(reply) {
 			time.AfterFunc(delay/3, send)
 		} else {
@@ -121,11 +126,24 @@ func (r *relay) forwardReplies(back *net.UDPConn, client netip.AddrPort) {
 	}
 }
 
-// isLoginReply recognises the three replies of an RMCP+ login: Open Session
-// Response, RAKP 2 and RAKP 4.
+// The three replies of an RMCP+ login, and where a reply has its kind and its status.
+const (
+	openSessionResponse, rakp2, rakp4 = 0x11, 0x13, 0x15
+	kindAt, statusAt                  = 5, 17
+)
+
 func isLoginReply(packet []byte) bool {
 	const rmcpPlus = 0x06
-	return len(packet) > 5 && packet[4] == rmcpPlus && (packet[5] == 0x11 || packet[5] == 0x13 || packet[5] == 0x15)
+	return len(packet) > statusAt && packet[4] == rmcpPlus && slices.Contains([]byte{openSessionResponse, rakp2, rakp4}, packet[kindAt])
+}
+
+// noteLogin records the reply that ends a login, well or badly.
+func (r *relay) noteLogin(reply []byte, began time.Time) {
+	if isLoginReply(reply) && (reply[kindAt] == rakp4 || reply[statusAt] != 0) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.logins = append(r.logins, Login{Began: began, Ended: time.Now(), Refused: reply[statusAt] != 0})
+	}
 }
 
 // ping returns nil if the firmware answers.
