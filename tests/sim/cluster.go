@@ -58,7 +58,11 @@ func randomCluster(w *World) *config.Config {
 	if w.chance(0.02) {
 		shape = [2]int{5 + w.rng.IntN(3), 1 + w.rng.IntN(2)}
 	}
-	tolerance := pick(w, []time.Duration{100 * time.Millisecond, 200 * time.Millisecond, 500 * time.Millisecond, 3 * time.Second})
+	// The shortest leaves the least margin, and has the fewest heartbeats to simulate.
+	tolerance := 100 * time.Millisecond
+	if w.chance(0.15) {
+		tolerance = pick(w, []time.Duration{200 * time.Millisecond, 500 * time.Millisecond, 3 * time.Second})
+	}
 	c := Cluster(tolerance, names("n", shape[0]), names("w", shape[1]))
 	watchdogs := w.chance(0.15)
 	for i := range c.Nodes {

@@ -103,6 +103,7 @@ func (j *job) synchronize() {
 	if !slices.Equal(current, g.Sync.Required) {
 		j.proposal = &resources.Report{Outcome: resources.Synced, SyncVersion: g.Sync.Version, Standbys: current}
 		j.report(*j.proposal)
+		j.ambush(j.host)
 	}
 }
 

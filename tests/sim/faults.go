@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -15,6 +16,9 @@ func counted(n *int) (end func()) {
 
 // victim favours the hosts that hold something, where faults do most harm.
 func (w *World) victim() *host {
+	if w.quarry != nil {
+		return w.quarry
+	}
 	if s := w.state(); s != nil && len(s.Services) > 0 && w.chance(0.5) {
 		if h := w.byName[pick(w, s.Services).Hold.Node]; h != nil {
 			return h
@@ -52,14 +56,28 @@ func onResource(name string, counter func(*resource) *int) fault {
 	}
 }
 
-var (
-	pause   = onHost("pause", (*host).pause)
-	isolate = onHost("isolate", func(h *host) func() { return h.isolate(h) })
-	crash   = onHost("crash", func(h *host) func() { h.crash(); return h.revive })
-	kill    = onHost("kill the daemon of", func(h *host) func() { h.killDaemon(); return h.startDaemon })
-	deafen  = onHost("deafen", func(h *host) func() { return h.sever(h.linksWhere(func(_, to *host) bool { return to == h })...) })
-	mute    = onHost("mute", func(h *host) func() { return h.sever(h.linksWhere(func(from, _ *host) bool { return from == h })...) })
-)
+func pause(h *host) func()   { return h.pause() }
+func isolate(h *host) func() { return h.isolate(h) }
+func crash(h *host) func()   { h.crash(); return h.revive }
+func kill(h *host) func()    { h.killDaemon(); return h.startDaemon }
+func restart(h *host) func() { h.killDaemon(); h.startDaemon(); return nil }
+func stall(h *host) func()   { return counted(&h.stalls) }
+
+func deafen(h *host) func() {
+	return h.sever(h.linksWhere(func(_, to *host) bool { return to == h })...)
+}
+
+func mute(h *host) func() {
+	return h.sever(h.linksWhere(func(from, _ *host) bool { return from == h })...)
+}
+
+// blows are the faults that strike one host. The first five are harmless if brief.
+func blows() []fault {
+	return []fault{
+		onHost("pause", pause), onHost("isolate", isolate), onHost("kill the daemon of", kill), onHost("deafen", deafen), onHost("mute", mute),
+		onHost("crash", crash), onHost("restart the daemon of", restart), onHost("stall the disk of", stall),
+	}
+}
 
 func blackout(w *World) (string, func()) {
 	return "cut every link", w.sever(w.linksWhere(func(_, _ *host) bool { return true })...)
@@ -82,8 +100,9 @@ func partition(w *World) (string, func()) {
 	return what, w.sever(w.linksWhere(func(from, to *host) bool { return side[from] != side[to] })...)
 }
 
-var faults = []fault{
-	pause, pause, isolate, isolate, crash, crash, kill, kill, deafen, mute, blackout, cutPair, cutPair, partition,
+var faults = slices.Concat(blows(), []fault{
+	onHost("pause", pause), onHost("isolate", isolate), onHost("crash", crash), onHost("kill the daemon of", kill),
+	blackout, cutPair, cutPair, partition,
 	func(w *World) (string, func()) {
 		return "cut links at random", w.sever(w.linksWhere(func(_, _ *host) bool { return w.chance(0.4) })...)
 	},
@@ -104,24 +123,36 @@ var faults = []fault{
 	},
 	onHost("cut the power of", func(h *host) func() { h.powerOff(); return h.powerOn }),
 	onHost("reboot", func(h *host) func() { h.reboot(); return nil }),
-	onHost("restart the daemon of", func(h *host) func() { h.killDaemon(); h.startDaemon(); return nil }),
 	onHost("shut down the daemon of", func(h *host) func() {
 		if d := h.daemon; d != nil && d.control != nil {
 			d.do(d.control.Leave)
 		}
 		return h.startDaemon
 	}),
-	onHost("stall the disk of", func(h *host) func() { return counted(&h.stalls) }),
 	onHost("disconnect the BMC of", func(h *host) func() { return counted(&h.bmc.unreachable) }),
 	onHost("jam the BMC of", func(h *host) func() { return counted(&h.bmc.stuck) }),
 	onHost("slow the BMC of", func(h *host) func() { return counted(&h.bmc.slow) }),
 	onResource("break", func(r *resource) *int { return &r.broken }),
 	onResource("wedge", func(r *resource) *int { return &r.unkillable }),
 	giveOrder, giveOrder, reconfigure, loseState,
-}
+})
 
 // brief are the faults that must change nothing if they are shorter than the tolerance.
-var brief = []fault{pause, isolate, kill, deafen, mute, blackout, partition}
+var brief = append(blows()[:5], blackout, partition)
+
+// ambush may strike a host in the middle of a step, which chance alone seldom does.
+func (w *World) ambush(h *host) {
+	if w.ambushes == 0 || !w.chance(0.4) {
+		return
+	}
+	w.ambushes--
+	t := w.tolerance()
+	w.after(w.upTo(pick(w, []time.Duration{w.net.delay, w.speed.resource})), func() {
+		w.quarry = h
+		w.inflict(pick(w, blows()), pick(w, []time.Duration{w.upTo(t), t + w.upTo(2*t)}))
+		w.quarry = nil
+	})
+}
 
 // inflict begins a fault and ends it after d.
 func (w *World) inflict(f fault, d time.Duration) {
@@ -130,6 +161,7 @@ func (w *World) inflict(f fault, d time.Duration) {
 		return
 	}
 	w.logf("FAULT %s, for %v", what, d.Round(time.Millisecond))
+	w.calmAt = max(w.calmAt, w.now+d)
 	if end != nil {
 		w.after(d, func() {
 			w.logf("OVER  %s", what)

@@ -63,6 +63,7 @@ func (j *judge) starts(d *daemon, g resources.Goal) {
 		j.breaks("tokens only grow: %s starts %s with %d after %s had %d", d.name, g.Service, g.Token, last.host, last.token)
 	}
 	j.tokens[g.Service] = granted{g.Token, d.name}
+	d.ambush(d.host)
 }
 
 func (d *daemon) wants(service string) bool {
@@ -84,6 +85,7 @@ func (j *judge) commands(d *daemon, target *host, on bool) {
 		d.Reached["second executor"]++
 	}
 	j.switched[target.name] = command{d.name, m.Verdict.Number}
+	d.ambush(d.host)
 }
 
 // look is called after every step of a daemon.

@@ -21,17 +21,24 @@ func (w *World) transmit(from *host, p quorum.Packet) {
 	if to == nil || len(n.cut) > 0 && n.cut[link{from, to}] > 0 || w.chance(n.loss) {
 		return
 	}
-	deliver := func() {
-		if d := to.daemon; d != nil {
-			d.do(func() { d.member.Receive(to.clock(), p.Envelope) })
-		}
-	}
+	deliver := func() { to.receive(p.Envelope) }
 	for once := true; once || w.chance(n.duplicate); once = false {
 		delay := n.delay/2 + w.upTo(n.delay/2)
 		if w.chance(n.straggler) {
 			delay = w.upTo(4 * w.tolerance())
 		}
 		w.after(delay, deliver)
+	}
+}
+
+func (h *host) receive(e *quorum.Envelope) {
+	switch d := h.daemon; {
+	case d == nil:
+	case h.pauses > 0:
+		h.held = append(h.held, func() { h.receive(e) })
+	default:
+		d.member.Receive(h.clock(), e)
+		d.step()
 	}
 }
 

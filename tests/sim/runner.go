@@ -101,6 +101,7 @@ func (j *job) pursue() {
 func (j *job) stop(r *resource) {
 	j.judge.disturbed(j.name + " stopped " + j.goal.Service)
 	j.stopping = true
+	j.ambush(j.host)
 	j.later(j.upTo(j.speed.resource), func() {
 		j.stopping = false
 		if r.unkillable > 0 {

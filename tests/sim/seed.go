@@ -65,16 +65,17 @@ func (w *World) testFaults() {
 			kinds = append(kinds, pick(w, faults))
 		}
 	}
-	var over time.Duration
-	for range 2 + w.rng.IntN(8) {
+	w.ambushes = w.rng.IntN(3)
+	for range 2 + w.rng.IntN(6) {
 		// Most lengths and gaps are near the tolerance, where the races are.
 		lengths := []time.Duration{w.upTo(t / 4), t + w.upTo(t/2), t + w.upTo(t/2), w.upTo(5 * t)}
 		d := pick(w, lengths)
 		w.inflict(pick(w, kinds), d)
-		over = max(over, w.now+d)
 		w.Run(pick(w, []time.Duration{w.upTo(t / 20), w.upTo(t), t + w.upTo(t/2)}))
 	}
-	w.Run(max(over-w.now, 0) + 1)
+	for w.ambushes = 0; w.now <= w.calmAt && w.judge.broken == nil; {
+		w.Run(w.calmAt - w.now + 1)
+	}
 	w.logf("no more faults")
 	w.Settle()
 }

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"maps"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -30,6 +31,7 @@ func TestSeedsKeepThePromises(t *testing.T) {
 		}
 		return
 	}
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the heap is tiny, and all of it garbage
 	var next, failures atomic.Uint64
 	var mu sync.Mutex
 	reached := map[string]int{}

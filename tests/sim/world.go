@@ -45,6 +45,10 @@ type World struct {
 	// What the operator has been through.
 	lostState, changedVoters bool
 
+	ambushes int           // still to come
+	quarry   *host         // the victim of the one under way
+	calmAt   time.Duration // when the last fault ends
+
 	judge judge
 	// Reached counts the rare states that this world got into.
 	Reached map[string]int
