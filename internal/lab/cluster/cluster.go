@@ -83,7 +83,7 @@ func New(ctx context.Context, l *lab.Lab, opts Options) (_ *Cluster, err error) 
 		if n.BMC, err = bmc.Attach(ctx, l, n.Host, opts.Firmware); err != nil {
 			return nil, err
 		}
-		n.Fence = ipmiFence(n)
+		n.Fence = IPMIFence(n)
 		c.Nodes = append(c.Nodes, n)
 	}
 	if !opts.NoWitness {

@@ -39,7 +39,8 @@ func (c *Cluster) addresses(h *lab.Host) string {
 	return strings.Join(quoted, ", ")
 }
 
-func ipmiFence(n *Node) string {
+// IPMIFence returns the fence entry for the BMC of n.
+func IPMIFence(n *Node) string {
 	return fmt.Sprintf(`[[node.%s.fence]]
 agent = "ipmi"
 ip = %q
