@@ -54,5 +54,6 @@ func run(configDir, stateDir string, log *slog.Logger) error {
 			w.Close()
 			return daemon.Replace()
 		}
+		log.Info("reloaded", "clusters", w.Clusters())
 	}
 }

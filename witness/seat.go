@@ -2,6 +2,7 @@ package witness
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -50,7 +51,7 @@ func takeSeat(c *config.WitnessConfig, dir string, network *gossip.Network, log 
 		defer close(s.ended)
 		loop.Run(ctx, s)
 	}()
-	log.Info("serving as witness", "name", c.Name, "listen", c.Listen)
+	log.Info("serving as witness", "name", c.Name, "listen", c.Listen, "state_dir", dir)
 	return s, nil
 }
 
@@ -72,19 +73,40 @@ func (s *seat) Step(now clock.Instant) clock.Instant {
 // Ordered implements quorum.Driver. A witness gives no orders.
 func (*seat) Ordered(quorum.Result) {}
 
+// checkKeys refuses a file that would cut the witness off from a cluster that it
+// hears. One that hears nobody may have missed a rotation, and takes any keys.
+func (s *seat) checkKeys(c *config.WitnessConfig) (err error) {
+	s.call(func(now clock.Instant) {
+		if !s.loop.Member.HearsMajority(now) {
+			return
+		}
+		inForce := s.loop.Member.State().Config.KeyID
+		if !slices.ContainsFunc(c.Keys, func(k config.TransportKey) bool { return k.ID() == inForce }) {
+			err = fmt.Errorf("it lacks key %s, which cluster %s uses; make it again on one of that cluster's nodes with `picket witness-config %s`",
+				inForce, s.config.Cluster, s.config.Name)
+		}
+	})
+	return err
+}
+
 // update takes a file that differs at most in its keys, and reports whether it does.
 func (s *seat) update(c *config.WitnessConfig) bool {
 	old := s.config
 	if c.Cluster != old.Cluster || c.Name != old.Name || listenKey(c) != listenKey(old) || !maps.EqualFunc(c.Members, old.Members, slices.Equal) {
 		return false
 	}
-	s.loop.Do(func(clock.Instant) { s.loop.SetKeys(keysOf(c)) })
+	s.config = c
+	s.call(func(clock.Instant) { s.loop.SetKeys(keysOf(c)) })
 	return true
 }
 
-func (s *seat) roundTrip() {
+// call runs f on the seat's loop, and waits for it.
+func (s *seat) call(f func(now clock.Instant)) {
 	back := make(chan struct{})
-	s.loop.Do(func(clock.Instant) { close(back) })
+	s.loop.Do(func(now clock.Instant) {
+		f(now)
+		close(back)
+	})
 	<-back
 }
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/picket-ha/picket/internal/clock"
 	"github.com/picket-ha/picket/internal/config"
 	"github.com/picket-ha/picket/quorum/gossip"
 )
@@ -58,35 +59,73 @@ func (w *Witness) Reload() error {
 			w.vacate(file)
 		}
 	}
+	// All changed seats are given up first, since one may have the port that another wants.
+	var changes []change
 	var errs []error
 	for _, file := range files {
-		if err := w.load(file); err != nil {
+		c, err := w.examine(file)
+		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", file, err))
+		} else if c != nil {
+			changes = append(changes, *c)
+		}
+	}
+	// Clusters that had a seat go first, so that no new file takes their name or port.
+	for _, hadSeat := range []bool{true, false} {
+		for _, c := range changes {
+			if (c.old != nil) != hadSeat {
+				continue
+			}
+			if err := w.carryOut(c); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", c.file, err))
+			}
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (w *Witness) load(file string) error {
-	c, err := config.LoadWitness(file)
+// change is a file that calls for a new seat.
+type change struct {
+	file      string
+	old, next *config.WitnessConfig // old is nil for a file that had no seat
+}
+
+// examine reads a file. If its seat cannot take it as it runs, it vacates the
+// seat and returns the change that is left to make.
+func (w *Witness) examine(file string) (*change, error) {
+	next, err := config.LoadWitness(file)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if config.Exposed(file) {
 		w.log.Warn("every user can read this file, which holds a key; take that away with chmod o-r", "file", file)
 	}
+	s := w.seats[file]
+	if s == nil {
+		return &change{file: file, next: next}, nil
+	}
+	if err := s.checkKeys(next); err != nil || s.update(next) {
+		return nil, err
+	}
+	w.vacate(file)
+	return &change{file: file, old: s.config, next: next}, nil
+}
+
+// carryOut takes the new seat, or else the old one again.
+func (w *Witness) carryOut(c change) error {
+	err := w.occupy(c.file, c.next)
+	if err != nil && c.old != nil {
+		return errors.Join(err, w.occupy(c.file, c.old))
+	}
+	return err
+}
+
+func (w *Witness) occupy(file string, c *config.WitnessConfig) error {
 	for other, s := range w.seats {
-		if other != file && s.config.Cluster == c.Cluster {
+		if s.config.Cluster == c.Cluster {
 			return fmt.Errorf("%s is for a cluster named %q too; clusters that share a witness need different names", other, c.Cluster)
 		}
 	}
-	if s := w.seats[file]; s != nil {
-		if s.update(c) {
-			return nil
-		}
-		w.vacate(file)
-	}
-
 	key := listenKey(c)
 	if w.networks[key] == nil {
 		n, err := gossip.Listen(c.Listen, w.log)
@@ -131,7 +170,7 @@ func (w *Witness) Clusters() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, s := range w.seats {
-		s.roundTrip()
+		s.call(func(clock.Instant) {})
 	}
 	return len(w.seats)
 }
