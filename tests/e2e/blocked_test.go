@@ -6,6 +6,7 @@ import (
 
 	"github.com/picket-ha/picket/internal/lab/bmc"
 	"github.com/picket-ha/picket/internal/lab/cluster"
+	"github.com/picket-ha/picket/internal/lab/cluster/clustertest"
 )
 
 // bmcFaults can each be set and cleared. Status must then name the cause.
@@ -13,14 +14,14 @@ var bmcFaults = map[string]struct {
 	set   func(r *rig, broken bool)
 	cause string
 }{
-	"unreachable": {func(r *rig, broken bool) { r.a.BMC.SetReachable(!broken) }, "unreachable"},
-	"stuck on":    {func(r *rig, broken bool) { r.a.BMC.SetStuckOn(broken) }, "still reads"},
+	"unreachable": {func(r *rig, broken bool) { r.A.BMC.SetReachable(!broken) }, "unreachable"},
+	"stuck on":    {func(r *rig, broken bool) { r.A.BMC.SetStuckOn(broken) }, "still reads"},
 	"wrong password": {func(r *rig, broken bool) {
 		password := bmc.Password
 		if broken {
 			password = "changed"
 		}
-		r.must(r.a.BMC.SetPassword(r.ctx(), password))
+		r.Must(r.A.BMC.SetPassword(r.Ctx(), password))
 	}, "password"},
 }
 
@@ -30,19 +31,19 @@ func forEachBlockedTakeover(t *testing.T, unblock func(r *rig, repair func())) {
 	t.Parallel()
 	for name, fault := range bmcFaults {
 		t.Run(name, func(t *testing.T) {
-			r := start(t, setup{fence: "login_timeout = \"1s\"\npower_timeout = \"1s\"\n"})
+			r := clustertest.Start(t, setup{Fence: "login_timeout = \"1s\"\npower_timeout = \"1s\"\n"})
 			fault.set(r, true)
-			r.a.Crash()
-			r.awaitStatus(r.b, func(s cluster.Status) bool {
+			r.A.Crash()
+			r.AwaitStatus(r.B, func(s cluster.Status) bool {
 				web := s.Services["web"]
 				return web.State == "blocked" && strings.Contains(web.Reason, fault.cause)
 			})
-			r.outlastTolerance()
-			if holds := r.Lab.Holds(r.vip); len(holds) != 1 {
+			r.OutlastTolerance()
+			if holds := r.Lab.Holds(r.VIP); len(holds) != 1 {
 				t.Fatalf("the address was taken over with no fence: %v", holds)
 			}
-			r.expectHistory("verdict", "fence-failed")
-			if said := r.b.Log() + r.picket(r.b, "history"); strings.Contains(said, bmc.Password) {
+			expectHistory(r, "verdict", "fence-failed")
+			if said := r.B.Log() + r.Picket(r.B, "history"); strings.Contains(said, bmc.Password) {
 				t.Error("the password is in the log or the history")
 			}
 			unblock(r, func() { fault.set(r, false) })
@@ -53,16 +54,16 @@ func forEachBlockedTakeover(t *testing.T, unblock func(r *rig, repair func())) {
 func TestTakeoverWaitsUntilTheBMCWorks(t *testing.T) {
 	forEachBlockedTakeover(t, func(r *rig, repair func()) {
 		repair()
-		r.expectFencedTakeover()
+		r.ExpectFencedTakeover()
 	})
 }
 
 func TestTakeoverWaitsUntilAnOperatorAttests(t *testing.T) {
 	forEachBlockedTakeover(t, func(r *rig, _ func()) {
-		if _, err := r.b.Picket(r.ctx(), "attest-off", "a"); err == nil {
+		if _, err := r.B.Picket(r.Ctx(), "attest-off", "a"); err == nil {
 			r.Error("attest-off went ahead with no answer to its question")
 		}
-		r.picket(r.b, "attest-off", "--yes", "a")
-		r.expectMoved()
+		r.Picket(r.B, "attest-off", "--yes", "a")
+		r.ExpectMoved()
 	})
 }

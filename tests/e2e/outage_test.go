@@ -6,6 +6,7 @@ import (
 
 	"github.com/picket-ha/picket/internal/lab"
 	"github.com/picket-ha/picket/internal/lab/cluster"
+	"github.com/picket-ha/picket/internal/lab/cluster/clustertest"
 )
 
 func TestServicesStopAndResumeWhenAllLinksFail(t *testing.T) {
@@ -15,22 +16,22 @@ func TestServicesStopAndResumeWhenAllLinksFail(t *testing.T) {
 		"silently":        func(r *rig, h *lab.Host) { r.Lab.Isolate(h) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := start(t, setup{})
+			r := clustertest.Start(t, setup{})
 			// The holder goes last, so that no majority ever misses it.
-			for _, h := range []*lab.Host{r.Witness, r.b.Host, r.a.Host} {
+			for _, h := range []*lab.Host{r.Witness, r.B.Host, r.A.Host} {
 				fail(r, h)
 			}
-			r.awaitStopped(r.a)
-			r.awaitStatus(r.b, func(s cluster.Status) bool { return !s.Quorate })
-			r.outlastTolerance()
-			if holders := r.Lab.Holders(r.vip); len(holders) > 0 {
+			r.AwaitStopped(r.A)
+			r.AwaitStatus(r.B, func(s cluster.Status) bool { return !s.Quorate })
+			r.OutlastTolerance()
+			if holders := r.Lab.Holders(r.VIP); len(holders) > 0 {
 				t.Errorf("%s has the address with no majority", holders[0].Name)
 			}
 			r.Lab.Heal()
-			r.awaitAnswer()
-			r.awaitHealthy()
-			r.outlastTolerance()
-			r.expectNotFenced(r.Nodes...)
+			r.AwaitAnswer()
+			r.AwaitHealthy()
+			r.OutlastTolerance()
+			r.ExpectNotFenced(r.Nodes...)
 		})
 	}
 }
@@ -39,25 +40,25 @@ func TestTokenGrowsAcrossAPowerLossOfAllHosts(t *testing.T) {
 	t.Parallel()
 	for _, order := range []string{"abw", "awb", "baw", "bwa", "wab", "wba"} {
 		t.Run(order, func(t *testing.T) {
-			r := start(t, setup{})
+			r := clustertest.Start(t, setup{})
 			for _, h := range r.Members() {
 				h.PowerOff()
 			}
 			back := func(i int) { r.Members()[strings.IndexByte("abw", order[i])].PowerOn() }
 
 			back(0)
-			r.outlastTolerance()
-			if holds := r.Lab.Holds(r.vip); len(holds) != 1 {
+			r.OutlastTolerance()
+			if holds := r.Lab.Holds(r.VIP); len(holds) != 1 {
 				t.Fatalf("one host alone took the address: %v", holds)
 			}
 			back(1)
-			resumed := r.awaitAnswer()
-			if resumed.Token <= r.first.Token {
-				t.Errorf("the token went from %d to %d", r.first.Token, resumed.Token)
+			resumed := r.AwaitAnswer()
+			if resumed.Token <= r.First.Token {
+				t.Errorf("the token went from %d to %d", r.First.Token, resumed.Token)
 			}
 			back(2)
-			r.awaitHealthy()
-			if now := r.awaitAnswer(); now.Server != resumed.Server {
+			r.AwaitHealthy()
+			if now := r.AwaitAnswer(); now.Server != resumed.Server {
 				t.Errorf("the last host's return changed %+v into %+v", resumed.Server, now.Server)
 			}
 		})

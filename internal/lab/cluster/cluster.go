@@ -24,8 +24,10 @@ const (
 	KeyFile      = ConfigDir + "/cluster.key"
 	PasswordFile = ConfigDir + "/bmc.password"
 	StateDir     = "/var/lib/picket"
-	witnessFile  = ConfigDir + "/witness/lab.toml"
+	WitnessDir   = ConfigDir + "/witness"
 )
+
+var memberDisks = []string{ConfigDir, StateDir}
 
 // The programs that must be among the lab's Options.Programs.
 const (
@@ -53,8 +55,10 @@ type Cluster struct {
 	Witness *lab.Host // nil with NoWitness
 	Client  *lab.Host // on the LAN only; no member
 
-	Settings string // more keys for [cluster]
-	Services string // the end of the file; see EchoService
+	Name      string        // "lab" at first
+	Tolerance time.Duration // zero for the default
+	Settings  string        // more keys for [cluster]
+	Services  string        // the end of the file; see EchoService
 
 	opts Options
 }
@@ -73,21 +77,14 @@ func New(ctx context.Context, l *lab.Lab, opts Options) (_ *Cluster, err error) 
 	if len(opts.Nodes) == 0 {
 		opts.Nodes = []string{"a", "b"}
 	}
-	c := &Cluster{Lab: l, opts: opts}
-	disks := []string{ConfigDir, StateDir}
+	c := &Cluster{Lab: l, Name: "lab", Tolerance: opts.Tolerance, opts: opts}
 	for _, name := range opts.Nodes {
-		n := &Node{}
-		if n.Host, err = l.AddHost(lab.HostSpec{Name: name, Disks: slices.Concat(disks, opts.Disks)}); err != nil {
+		if _, err := c.AddNode(ctx, name); err != nil {
 			return nil, err
 		}
-		if n.BMC, err = bmc.Attach(ctx, l, n.Host, opts.Firmware); err != nil {
-			return nil, err
-		}
-		n.Fence = IPMIFence(n)
-		c.Nodes = append(c.Nodes, n)
 	}
 	if !opts.NoWitness {
-		if c.Witness, err = l.AddHost(lab.HostSpec{Name: "w", Networks: l.Links(), Disks: disks}); err != nil {
+		if err := c.NewWitness("w"); err != nil {
 			return nil, err
 		}
 	}
@@ -95,6 +92,38 @@ func New(ctx context.Context, l *lab.Lab, opts Options) (_ *Cluster, err error) 
 		return nil, err
 	}
 	return c, nil
+}
+
+// Sibling returns another cluster in the same lab, with its own nodes and the
+// same witness and client.
+func (c *Cluster) Sibling(ctx context.Context, name string, nodes ...string) (*Cluster, error) {
+	s := &Cluster{Lab: c.Lab, Witness: c.Witness, Client: c.Client, Name: name, Tolerance: c.Tolerance, opts: c.opts}
+	for _, node := range nodes {
+		if _, err := s.AddNode(ctx, node); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// AddNode adds a host with a BMC to the lab and to Config. It has no files yet.
+func (c *Cluster) AddNode(ctx context.Context, name string) (_ *Node, err error) {
+	n := &Node{}
+	if n.Host, err = c.Lab.AddHost(lab.HostSpec{Name: name, Disks: slices.Concat(memberDisks, c.opts.Disks)}); err != nil {
+		return nil, err
+	}
+	if n.BMC, err = bmc.Attach(ctx, c.Lab, n.Host, c.opts.Firmware); err != nil {
+		return nil, err
+	}
+	n.Fence = IPMIFence(n)
+	c.Nodes = append(c.Nodes, n)
+	return n, nil
+}
+
+// NewWitness adds a host to the lab, which takes the witness's place in Config.
+func (c *Cluster) NewWitness(name string) (err error) {
+	c.Witness, err = c.Lab.AddHost(lab.HostSpec{Name: name, Networks: c.Lab.Links(), Disks: memberDisks})
+	return err
 }
 
 // Members lists the hosts that vote: the nodes, then the witness.
@@ -139,11 +168,16 @@ func (c *Cluster) Start(ctx context.Context) error {
 
 // Install makes a key, and gives each member its files.
 func (c *Cluster) Install(ctx context.Context) error {
-	first := c.Nodes[0]
-	if _, err := first.Run(ctx, Command, "key", "new", KeyFile); err != nil {
+	if _, err := c.Nodes[0].Picket(ctx, "key", "new", KeyFile); err != nil {
 		return err
 	}
-	key, err := os.ReadFile(first.Path(KeyFile))
+	return c.Distribute(ctx, c.Nodes[0])
+}
+
+// Distribute gives every node Config and the key file that from has, and the
+// witness the file that follows from them.
+func (c *Cluster) Distribute(ctx context.Context, from *Node) error {
+	key, err := os.ReadFile(from.Path(KeyFile))
 	if err != nil {
 		return err
 	}
@@ -154,29 +188,42 @@ func (c *Cluster) Install(ctx context.Context) error {
 	if err != nil || c.Witness == nil {
 		return err
 	}
-	text, err := first.Run(ctx, Command, "witness-config", c.Witness.Name)
+	text, err := from.Picket(ctx, "witness-config", c.Witness.Name)
 	if err != nil {
 		return err
 	}
-	if err := c.Witness.WriteFile(witnessFile, text, 0o600); err != nil {
+	if err := c.Witness.WriteFile(c.WitnessFile(), text, 0o600); err != nil {
 		return err
 	}
-	return giveTo(witnessUser(), c.Witness.Path(witnessFile), c.Witness.Path(filepath.Dir(witnessFile)), c.Witness.Path(StateDir))
+	return giveTo(witnessUser(), c.Witness.Path(c.WitnessFile()), c.Witness.Path(WitnessDir), c.Witness.Path(StateDir))
 }
+
+// WitnessFile is where the witness has this cluster's file.
+func (c *Cluster) WitnessFile() string { return filepath.Join(WitnessDir, c.Name+".toml") }
 
 // Enable starts the daemons, now and at every boot.
 func (c *Cluster) Enable() error {
 	if c.Witness != nil {
-		if err := c.Witness.Enable(lab.Program{Argv: []string{WitnessDaemon, "--state-dir", StateDir}, User: witnessUser()}); err != nil {
+		if err := c.EnableWitness(); err != nil {
 			return err
 		}
 	}
 	for _, n := range c.Nodes {
-		if err := n.Enable(lab.Program{Argv: []string{Daemon, "--node", n.Name}}); err != nil {
+		if err := n.EnableDaemon(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// EnableWitness starts picket-witness, now and at every boot.
+func (c *Cluster) EnableWitness() error {
+	return c.Witness.Enable(lab.Program{Argv: []string{WitnessDaemon, "--state-dir", StateDir}, User: witnessUser()})
+}
+
+// EnableDaemon starts picketd, now and at every boot.
+func (n *Node) EnableDaemon() error {
+	return n.Enable(lab.Program{Argv: []string{Daemon, "--node", n.Name}})
 }
 
 // witnessUser is unprivileged wherever there is a second user to be.

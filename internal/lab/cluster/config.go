@@ -13,9 +13,9 @@ import (
 // Config returns the cluster's TOML file.
 func (c *Cluster) Config() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "[cluster]\nname = \"lab\"\nkey_file = %q\n", KeyFile)
-	if c.opts.Tolerance != 0 {
-		fmt.Fprintf(&b, "tolerance = %q\n", c.opts.Tolerance)
+	fmt.Fprintf(&b, "[cluster]\nname = %q\nkey_file = %q\n", c.Name, KeyFile)
+	if c.Tolerance != 0 {
+		fmt.Fprintf(&b, "tolerance = %q\n", c.Tolerance)
 	}
 	fmt.Fprintln(&b, c.Settings)
 	for _, n := range c.Nodes {

@@ -17,8 +17,11 @@ type Status struct {
 	Services map[string]Service
 }
 
-// Member is a voter in a Status.
-type Member struct{ State string }
+// Member is a node or witness in a Status.
+type Member struct {
+	State string
+	Voter bool
+}
 
 // Service is a service in a Status.
 type Service struct {
