@@ -31,7 +31,7 @@ type sentSnapshot struct {
 
 // leader returns the member that orders entries, as far as this one knows.
 func (m *Member) leader(now clock.Instant) ledger.ID {
-	id := ledger.ID(m.log.node.BasicStatus().Lead)
+	id := ledger.ID(m.log.basicStatus().Lead)
 	if id == m.id && !m.keeper.HearsMajority(now) {
 		return 0
 	}
@@ -67,7 +67,7 @@ func backOff(base time.Duration, tries int, limit time.Duration) time.Duration {
 
 // elect keeps a leader in place, and returns when it must next look.
 func (m *Member) elect(now clock.Instant) clock.Instant {
-	e, status := &m.leading, m.log.node.BasicStatus()
+	e, status := &m.leading, m.log.basicStatus()
 	m.measureLag(now)
 	if status.RaftState == raft.StateLeader {
 		e.at = 0
@@ -81,7 +81,7 @@ func (m *Member) elect(now clock.Instant) clock.Instant {
 			e.at, e.tries = 0, 0
 			return doubt
 		}
-		_ = m.log.node.ForgetLeader()
+		_ = m.log.stir().ForgetLeader()
 	}
 	if !m.keeper.HearsMajority(now) {
 		e.at, e.tries = 0, 0
@@ -99,7 +99,7 @@ func (m *Member) elect(now clock.Instant) clock.Instant {
 	}
 	e.term = status.GetTerm()
 	if now >= e.at {
-		_ = m.log.node.Campaign()
+		_ = m.log.stir().Campaign()
 		e.at = now.Add(turn + backOff(step, e.tries, m.Timing().Tolerance()/4))
 		e.tries = min(e.tries+1, 6)
 	}
@@ -122,11 +122,11 @@ func (m *Member) rank(now clock.Instant) int {
 
 // lead sends Raft's heartbeats, which make up for lost entries. None are needed
 // while every follower is known to be current.
-func (m *Member) lead(now clock.Instant, status raft.BasicStatus) clock.Instant {
+func (m *Member) lead(now clock.Instant, status *raft.BasicStatus) clock.Instant {
 	e := &m.leading
 	e.snapshots = slices.DeleteFunc(e.snapshots, func(s sentSnapshot) bool {
 		if now >= s.due {
-			m.log.node.ReportSnapshot(s.to, raft.SnapshotFinish)
+			m.log.stir().ReportSnapshot(s.to, raft.SnapshotFinish)
 		}
 		return now >= s.due
 	})
@@ -140,7 +140,7 @@ func (m *Member) lead(now clock.Instant, status raft.BasicStatus) clock.Instant 
 	}
 	wait := backOff(m.exchange(now)/2, e.tries/4, m.Timing().Interval(false))
 	if now >= e.ticked.Add(wait) {
-		m.log.node.Tick()
+		m.log.stir().Tick()
 		e.ticked = now
 		e.tries++
 	}
@@ -150,8 +150,8 @@ func (m *Member) lead(now clock.Instant, status raft.BasicStatus) clock.Instant 
 func (m *Member) followerBehind(now clock.Instant, last, commit uint64) bool {
 	behind := false
 	for _, p := range m.log.state.Members {
-		if r := m.routes[p.Name]; r != nil && m.keeper.Contact(now, p.Name).Reachable {
-			behind = behind || r.standing.Leader != m.id || uint64(r.standing.Applied) < commit
+		if r := m.routes[p.Name]; r != nil && (r.standing.Leader != m.id || uint64(r.standing.Applied) < commit) {
+			behind = behind || m.keeper.Contact(now, p.Name).Reachable
 		}
 	}
 	if !behind && commit < last {
@@ -168,6 +168,9 @@ func (m *Member) measureLag(now clock.Instant) {
 		return
 	}
 	m.behind, m.chasing = 0, m.log.state.Index
+	if m.furthest <= m.chasing {
+		return
+	}
 	for name, r := range m.routes {
 		if r.standing.Applied > m.chasing && m.keeper.Contact(now, name).Reachable {
 			m.behind, m.chasing = now, r.standing.Applied

@@ -61,13 +61,16 @@ type Member struct {
 
 	log     *replica
 	keeper  *lease.Keeper
+	peers   []lease.Peer
 	routes  map[string]*route
 	roster  *Roster
 	viewed  ledger.Index  // the entry that the keeper has seen
 	behind  clock.Instant // since when it has been short of entry chasing
 	chasing ledger.Index
-	seating seating
-	leading election
+	// furthest is the latest entry that any peer has said it applied.
+	furthest ledger.Index
+	seating  seating
+	leading  election
 
 	words, seats, wanted lane
 	orders               []*order
@@ -268,7 +271,7 @@ func (m *Member) ownWords(now clock.Instant) []ledger.Op {
 	if self == nil {
 		return nil
 	}
-	if self.Version < ledger.Version {
+	if self.Version != ledger.Version {
 		ops = append(ops, ledger.Upgrade{Version: ledger.Version})
 	}
 	if !self.Witness && self.Recorded < s.Epoch && now >= m.seating.settled {

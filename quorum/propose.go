@@ -103,7 +103,7 @@ func (m *Member) pump(now clock.Instant, l *lane, id uint64) clock.Instant {
 	if id == 0 {
 		id = m.commandID()
 	}
-	m.log.propose(ledger.Command{ID: id, By: m.id, Time: m.wall + int64(now), Order: l.order, Needs: ledger.Version, Ops: l.ops})
+	m.log.propose(ledger.Command{ID: id, By: m.id, Time: m.wall + int64(now), Order: l.order, Needs: ledger.BaseVersion, Ops: l.ops})
 	l.id, l.sent, l.leader = id, l.ops, leader
 	l.retryAt = now.Add(backOff(2*m.exchange(now), l.tries, m.Timing().Recent()))
 	l.tries++

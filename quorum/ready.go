@@ -22,7 +22,7 @@ func (m *Member) receiveRaft(from ledger.ID, data []byte) {
 		}
 	case pb.MsgHeartbeat:
 		// A leader counts as committed here only what this member said was on its disk.
-		if last := must(m.log.LastIndex()); msg.GetCommit() > last && len(m.pending) == 0 {
+		if msg.GetCommit() > must(m.log.LastIndex()) {
 			m.retire("this member's state is older than what it has acknowledged: it was restored from a copy, or its disk loses synced writes")
 			return
 		}
@@ -32,23 +32,27 @@ func (m *Member) receiveRaft(from ledger.ID, data []byte) {
 		}
 	}
 	if msg.GetFrom() == uint64(from) || msg.GetType() == pb.MsgProp {
-		_ = m.log.node.Step(msg) // refused messages are lost messages
+		_ = m.log.stir().Step(msg) // refused messages are lost messages
 	}
 }
 
 // advance carries out what Raft has to do, and reports whether the ledger changed.
 func (m *Member) advance(now clock.Instant) bool {
-	for m.log.node.HasReady() {
+	for m.log.stirred && m.log.node.HasReady() {
 		for _, msg := range m.log.node.Ready().Messages {
 			m.dispatch(now, msg)
 		}
 	}
-	if m.log.state.Index == m.viewed {
-		return false
+	m.log.stirred = false
+	changed := m.log.state.Index != m.viewed
+	if changed {
+		m.review(now)
+		if err := m.log.outdated(); err != nil {
+			m.retired = err.Error() // not saved: its vote is good again after an upgrade
+		}
 	}
-	m.review(now)
 	m.compact()
-	return true
+	return changed
 }
 
 func (m *Member) dispatch(now clock.Instant, msg *pb.Message) {
@@ -59,7 +63,7 @@ func (m *Member) dispatch(now clock.Instant, msg *pb.Message) {
 		m.applyEntries(msg.GetEntries())
 		m.dispatchAll(now, msg.GetResponses())
 	case uint64(m.id):
-		_ = m.log.node.Step(msg)
+		_ = m.log.stir().Step(msg)
 	default:
 		m.sendRaft(now, msg)
 	}
@@ -87,9 +91,9 @@ func (m *Member) sendRaft(now clock.Instant, msg *pb.Message) {
 }
 
 func (m *Member) nameOf(id ledger.ID) string {
-	for name, r := range m.routes {
-		if r.id == id {
-			return name
+	for _, p := range m.peers {
+		if ledger.ID(p.ID) == id {
+			return p.Name
 		}
 	}
 	return ""
@@ -115,6 +119,7 @@ func (m *Member) persist(msg *pb.Message) {
 				return
 			}
 		}
+		r.stir() // its storage changes
 		if err := r.Append(w.Entries); err != nil {
 			panic(err) // Raft hands over entries in order
 		}
@@ -124,9 +129,12 @@ func (m *Member) persist(msg *pb.Message) {
 
 func (m *Member) applyEntries(entries []*pb.Entry) {
 	for _, e := range entries {
+		if m.log.outdated() != nil {
+			return
+		}
 		id, change, err := m.log.apply(e)
 		if change != nil {
-			m.log.node.ApplyConfChange(change)
+			m.log.stir().ApplyConfChange(change)
 		}
 		m.answer(id, err)
 	}
@@ -137,7 +145,7 @@ func (m *Member) applyEntries(entries []*pb.Entry) {
 func (m *Member) compact() {
 	r := m.log
 	// With a write under way, a newer snapshot from the leader could be ahead of this one.
-	if r.entries < r.compactEvery && r.bytes < compactBytes || len(m.pending) > 0 {
+	if r.entries < r.compactEvery && r.bytes < compactBytes || len(m.pending) > 0 || m.retired != "" {
 		return
 	}
 	keep := uint64(min(r.entries, r.compactEvery) / 8)

@@ -28,6 +28,10 @@ type replica struct {
 	term                uint64 // of the entry at state.Index
 	hard                *pb.HardState
 
+	// Most steps are a heartbeat's and leave Raft alone, so it is asked only after a change.
+	stirred bool
+	status  *raft.BasicStatus
+
 	compactEvery, entries, bytes int // the last two since the last snapshot
 }
 
@@ -67,15 +71,23 @@ func replay(saved store.Saved, applied ledger.Index) (*replica, error) {
 	}
 	commit := max(saved.HardState.GetCommit(), uint64(applied))
 	for _, e := range saved.Entries {
-		if e.GetIndex() <= commit {
+		if e.GetIndex() <= commit && r.outdated() == nil {
 			_, _, _ = r.apply(e) // a rejection is an outcome like any other
 		}
 	}
-	if v := r.state.CommonVersion(); v > ledger.Version {
-		return nil, fmt.Errorf("the cluster uses ledger version %d and this Picket knows %d; install the newer Picket again", v, ledger.Version)
+	if err := r.outdated(); err != nil {
+		return nil, err
 	}
 	r.hard = &pb.HardState{Term: new(saved.HardState.GetTerm()), Vote: new(saved.HardState.GetVote()), Commit: new(uint64(r.state.Index))}
 	return r, r.Append(saved.Entries)
+}
+
+// outdated returns an error once later entries may hold what this build cannot apply.
+func (r *replica) outdated() error {
+	if v := r.state.CommonVersion(); v > ledger.Version {
+		return fmt.Errorf("the cluster uses ledger version %d and this Picket knows %d; install the newer Picket again", v, ledger.Version)
+	}
+	return nil
 }
 
 func openReplica(saved store.Saved, applied ledger.Index, compactEvery int) (*replica, error) {
@@ -83,7 +95,7 @@ func openReplica(saved store.Saved, applied ledger.Index, compactEvery int) (*re
 	if err != nil {
 		return nil, err
 	}
-	r.compactEvery = cmp.Or(compactEvery, defaultCompactEvery)
+	r.compactEvery, r.stirred = cmp.Or(compactEvery, defaultCompactEvery), true
 	r.node, err = raft.NewRawNode(&raft.Config{
 		ID: uint64(saved.ID), Storage: r, Applied: uint64(r.state.Index),
 		// Elections follow the lease's view of who is alive, never Raft's own ticks.
@@ -95,6 +107,19 @@ func openReplica(saved store.Saved, applied ledger.Index, compactEvery int) (*re
 		Logger: &raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)},
 	})
 	return r, err
+}
+
+// stir returns the node for a call that may change it.
+func (r *replica) stir() *raft.RawNode {
+	r.stirred, r.status = true, nil
+	return r.node
+}
+
+func (r *replica) basicStatus() *raft.BasicStatus {
+	if r.status == nil {
+		r.status = new(r.node.BasicStatus())
+	}
+	return r.status
 }
 
 // InitialState implements raft.Storage.
@@ -169,8 +194,8 @@ func confChangeOf(ops []ledger.Op) *pb.ConfChange {
 func (r *replica) propose(cmd ledger.Command) {
 	if change := confChangeOf(cmd.Ops); change != nil {
 		change.Context = cmd.Encode()
-		_ = r.node.ProposeConfChange(change)
+		_ = r.stir().ProposeConfChange(change)
 		return
 	}
-	_ = r.node.Propose(cmd.Encode())
+	_ = r.stir().Propose(cmd.Encode())
 }

@@ -61,7 +61,7 @@ func (m *Member) guests() []lease.Peer {
 
 func (m *Member) reroute(peers []lease.Peer) {
 	old := m.routes
-	m.routes = make(map[string]*route, len(peers))
+	m.peers, m.routes = peers, make(map[string]*route, len(peers))
 	for _, p := range peers {
 		r := old[p.Name]
 		if r == nil || r.id != ledger.ID(p.ID) {
@@ -104,6 +104,7 @@ func (m *Member) receivePeer(now clock.Instant, e *Envelope) {
 	if r == nil || r.id != e.FromID {
 		return
 	}
+	m.furthest = max(m.furthest, e.Standing.Applied)
 	if e.Via == "" {
 		r.direct = now
 	} else {

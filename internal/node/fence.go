@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/picket-ha/picket/agents"
@@ -21,8 +22,9 @@ import (
 // fencer is the sessions with one node's devices.
 type fencer struct {
 	*agents.Fencer
-	ctx    context.Context // ends when the controller no longer allows a command
+	ctx    context.Context // ends when the controller drops the sessions
 	cancel context.CancelFunc
+	halted atomic.Bool // the pass under way may only read
 	// basis changes with whatever the sessions were set up from.
 	basis  string
 	levels [][]config.Device
@@ -82,15 +84,25 @@ func (n *node) switchPower(order control.PowerOrder) {
 		n.dropFencer(order.Target)
 		return
 	}
+	if order.Action == control.Halt {
+		if f := n.fencers[order.Target]; f != nil {
+			f.halted.Store(true)
+		}
+		return
+	}
 	f := n.fencerFor(order.Target)
 	if order.Action == control.Prepare {
 		f.Prepare(f.ctx)
 		return
 	}
-	// The controller ends ctx when the verdict does, and the lease ends by itself.
+	// The controller halts the pass when the verdict ends, and the lease ends by itself.
+	f.halted.Store(false)
 	allowed := func() error {
 		if clock.Now() >= n.leaseUntil() {
 			return errors.New(n.name + " has lost its lease")
+		}
+		if f.halted.Load() {
+			return errors.New("the fence was called off")
 		}
 		return f.ctx.Err()
 	}

@@ -144,7 +144,7 @@ func (m *Model) Devices(node string) (levels [][]config.Device, watchdog *config
 // LedgerConfig returns the configuration as the ledger keeps it, unsigned.
 func (m *Model) LedgerConfig(revision uint64, keyID string) ledger.Config {
 	c := ledger.Config{
-		Revision: revision, Needs: ledger.Version, Document: m.Config.Text, KeyID: keyID,
+		Revision: revision, Needs: ledger.BaseVersion, Document: m.Config.Text, KeyID: keyID,
 		Tolerance: m.Config.Cluster.Tolerance,
 	}
 	for _, n := range m.Config.Nodes {

@@ -67,9 +67,10 @@ func (op Probed) apply(c *change) error {
 }
 
 // Armed records the timeout of the proposer's watchdog. It is never lowered, so
-// a fence that waits it out waits long enough.
+// a fence that waits it out waits long enough. Zero says that none may rely on it.
 type Armed struct {
 	Incarnation Index
+	Revision    uint64 // of the configuration
 	Timeout     time.Duration
 }
 
@@ -77,10 +78,12 @@ func (op Armed) apply(c *change) error {
 	if err := c.current(op.Incarnation); err != nil {
 		return err
 	}
-	if c.by.Condemned() {
+	if c.by.Condemned() || op.Revision != c.Config.Revision {
 		return ErrSuperseded
 	}
-	c.by.Watchdog = max(c.by.Watchdog, op.Timeout)
+	if op.Timeout == 0 || op.Timeout > c.by.Watchdog {
+		c.by.Watchdog = op.Timeout
+	}
 	return nil
 }
 

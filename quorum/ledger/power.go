@@ -11,6 +11,7 @@ import (
 type Power struct {
 	Verdict  Index
 	On       bool
+	Undo     bool // the node rejoined just before its power went off
 	Executor string
 	Turn     int // counts the attempts that have ended
 }
@@ -33,6 +34,9 @@ func (s *State) NeedsFence(m *Member) bool {
 
 // PowerWanted reports whether the member's Power is still to be carried out.
 func (s *State) PowerWanted(m *Member) bool {
+	if m.Power.Undo {
+		return m.Switching() && !m.Verdict.Fenced && !s.NeedsFence(m)
+	}
 	if !m.Switching() || m.Power.Verdict != m.Verdict.Number {
 		return false
 	}
@@ -150,8 +154,10 @@ func (c *change) fence(m *Member, evidence string) {
 type EndTurn struct {
 	Target string
 	Power  Power
-	Done   bool   // the power is on again
+	Done   bool   // the power is as was ordered
 	Answer string // what the devices said
+	// StayOff says why a node that rejoined too late is not to be powered on, if so.
+	StayOff string
 }
 
 func (op EndTurn) apply(c *change) error {
@@ -166,6 +172,14 @@ func (op EndTurn) apply(c *change) error {
 	case m.Power.On && op.Done:
 		c.record(Event{Kind: PoweredOn, Node: m.Name, Text: op.Answer})
 		m.Power = Power{}
+	case op.Done && m.Power.Verdict != m.Verdict.Number && !c.NeedsFence(m):
+		// The reading is older than any later verdict, so it ends no hold.
+		c.record(Event{Kind: Noted, Node: m.Name, Text: "it rejoined, but the command to power it off was already on its way: " + op.Answer})
+		m.Power = Power{On: true, Undo: true, Verdict: m.Power.Verdict, Executor: m.Power.Executor}
+		if op.StayOff != "" {
+			c.record(Event{Kind: LeftOff, Node: m.Name, Text: op.StayOff})
+			m.Power = Power{}
+		}
 	case !c.PowerWanted(m):
 		m.Power = Power{}
 	case m.Power.On && m.Power.Turn+1 >= powerOnTurns:
@@ -203,6 +217,9 @@ func (op Fence) apply(c *change) error {
 	}
 	if len(c.Members)-1 < c.Majority() {
 		return errors.New("the other voters are no majority, so they cannot fence it; add a voter first")
+	}
+	if c.executor(m, "") == "" {
+		return fmt.Errorf("no other node is up to switch the power of %s; bring one back first, or power it off yourself", m.Name)
 	}
 	m.Expulsion = Expulsion{Reason: fmt.Sprintf("%s on %s ordered a fence", op.Who, c.by.Name), Force: true}
 	if m.Verdict.Fenced {

@@ -14,6 +14,10 @@ import (
 // Version is the newest ledger version that this build understands.
 const Version = 1
 
+// BaseVersion is what commands and configurations need unless they use a later
+// feature. It stays behind Version, so that a cluster works while it is upgraded.
+const BaseVersion = 1
+
 // ID is the random identity of a cluster or of a member's state directory.
 type ID uint64
 

@@ -150,6 +150,11 @@ func (c *change) unseat(op Dismiss, why string) error {
 	for _, v := range c.Services {
 		delete(v.Replicas, op.Name)
 		delete(v.Failures, op.Name)
+		// A host that comes back under the name may bring older data.
+		if len(v.InSync) > 1 && slices.Contains(v.InSync, op.Name) {
+			v.InSync = without(v.InSync, func(n string) bool { return n == op.Name })
+			v.SyncVersion++
+		}
 	}
 	c.record(Event{Kind: Dismissed, Node: op.Name, Text: fmt.Sprintf("%s; there are now %d voters", why, len(c.Members))})
 	c.settle()
@@ -166,13 +171,17 @@ func (op Record) apply(c *change) error {
 	return nil
 }
 
-// Upgrade records the newest ledger version that the proposer understands.
+// Upgrade records the newest ledger version that the proposer understands. It may
+// go back to an older one until the whole cluster has moved on.
 type Upgrade struct {
 	Version int
 }
 
 func (op Upgrade) apply(c *change) error {
-	c.by.Version = max(c.by.Version, op.Version)
+	if op.Version < c.CommonVersion() {
+		return ErrSuperseded
+	}
+	c.by.Version = op.Version
 	return nil
 }
 

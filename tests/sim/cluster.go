@@ -54,20 +54,26 @@ func names(prefix string, n int) []string {
 
 // randomCluster has 3 to 9 voters, mostly 3, and a mix of every kind of service.
 func randomCluster(w *World) *config.Config {
-	shape := pick(w, [][2]int{{2, 1}, {2, 1}, {2, 1}, {2, 1}, {2, 1}, {2, 1}, {3, 0}, {3, 0}, {3, 0}, {3, 1}, {3, 2}, {4, 1}})
-	if w.chance(0.02) {
+	shape := pick(w, [][2]int{{2, 1}, {2, 1}, {3, 0}})
+	if w.chance(0.12) {
+		shape = pick(w, [][2]int{{3, 1}, {3, 1}, {3, 2}, {4, 1}})
+	} else if w.chance(0.01) {
 		shape = [2]int{5 + w.rng.IntN(3), 1 + w.rng.IntN(2)}
 	}
 	// The shortest leaves the least margin, and has the fewest heartbeats to simulate.
 	tolerance := 100 * time.Millisecond
-	if w.chance(0.15) {
+	if w.chance(0.05) {
 		tolerance = pick(w, []time.Duration{200 * time.Millisecond, 500 * time.Millisecond, 3 * time.Second})
 	}
 	c := Cluster(tolerance, names("n", shape[0]), names("w", shape[1]))
-	watchdogs := w.chance(0.15)
+	watchdogs, outlets := w.chance(0.1), w.chance(0.2)
 	for i := range c.Nodes {
-		if n := &c.Nodes[i]; watchdogs {
-			n.Levels = append(n.Levels[:w.rng.IntN(2)], []config.Device{{Agent: config.WatchdogAgent}})
+		n := &c.Nodes[i]
+		if outlets {
+			n.Levels = append(n.Levels, []config.Device{{Agent: "pdu", Digest: "outlet of " + n.Name}})
+		}
+		if watchdogs {
+			n.Levels = append(n.Levels[:w.rng.IntN(len(n.Levels)+1)], []config.Device{{Agent: config.WatchdogAgent}})
 		}
 	}
 	AddService(c, "web").Prefer = []string{"n1"}

@@ -36,7 +36,7 @@ func (h *host) startDaemon() {
 		Applied: h.memory.Applied, LeaseUntil: h.lease, CompactEvery: h.speed.compactEvery,
 	}
 	if h.disk.Snapshot == nil && !h.witness {
-		founding := ledger.Seal(h.models[h.config.Text].LedgerConfig(1, ""), signer)
+		founding := ledger.Seal(h.models[h.config.Text].LedgerConfig(1, ""), keys[""])
 		o.Founding, o.Digest = &founding, h.config.Digest
 	}
 	member, err := quorum.NewMember(h.clock(), o)
@@ -95,6 +95,7 @@ func (d *daemon) later(delay time.Duration, f func()) { d.after(delay, func() { 
 
 func (d *daemon) step() {
 	now := d.clock()
+	d.member.SetWall(now, time.Unix(0, int64(d.now+d.wall)))
 	var next clock.Instant
 	if d.control == nil {
 		next = d.member.Step(now)

@@ -3,6 +3,7 @@ package sim
 import (
 	"time"
 
+	"github.com/picket-ha/picket/internal/config"
 	"github.com/picket-ha/picket/internal/node/control"
 )
 
@@ -11,14 +12,14 @@ type bmc struct {
 	unreachable, stuck, slow int
 }
 
-// session ends when the controller drops it.
-type session struct{ dropped bool }
+// session ends when the controller drops it. A halted one sends no commands.
+type session struct{ dropped, halted bool }
 
-func (w *World) deviceDeadline() time.Duration { return 3 * w.tolerance() }
+func (w *World) deviceDeadline() time.Duration { return 7 * w.tolerance() }
 
 func (h *host) deviceTime() time.Duration {
 	if h.bmc.slow > 0 {
-		return h.upTo(h.deviceDeadline() / 3)
+		return h.upTo(h.tolerance())
 	}
 	return h.upTo(h.speed.device)
 }
@@ -31,6 +32,9 @@ func (d *daemon) switchPower(order control.PowerOrder) {
 		s.dropped = true
 		delete(d.sessions, order.Target)
 	}
+	if s != nil {
+		s.halted = order.Action == control.Halt
+	}
 	if order.Action != control.Off && order.Action != control.On {
 		return
 	}
@@ -38,45 +42,64 @@ func (d *daemon) switchPower(order control.PowerOrder) {
 		s = &session{}
 		d.sessions[order.Target] = s
 	}
-	end := func(done bool, answer string) {
-		d.control.PowerEnded(d.clock(), control.PowerResult{Target: order.Target, Done: done, Answer: answer})
-	}
 	model, _ := d.control.Model()
 	levels, _ := model.Devices(order.Target)
-	on := order.Action == control.On
-	d.later(target.deviceTime(), func() {
+	attempt{d, s, target, order.Action == control.On}.try(levels, "it has no fence device")
+}
+
+// attempt is one pass over a host's levels.
+type attempt struct {
+	*daemon
+	session *session
+	target  *host
+	on      bool
+}
+
+func (a attempt) end(done bool, answer string) {
+	a.control.PowerEnded(a.clock(), control.PowerResult{Target: a.target.name, Done: done, Answer: answer})
+}
+
+// try takes the first of the levels, and the next if that fails. Only a BMC has faults.
+func (a attempt) try(levels [][]config.Device, lastAnswer string) {
+	target := a.target
+	a.later(target.deviceTime(), func() {
 		switch {
 		case len(levels) == 0:
-			end(false, "it has no fence device")
+			a.end(false, lastAnswer)
 			return
-		case s.dropped || !d.leased():
-			end(false, "called off")
-			return
-		case target.bmc.unreachable > 0:
-			d.later(target.deviceTime(), func() { end(false, "the BMC is unreachable") })
+		case a.session.dropped || a.session.halted || !a.leased():
+			a.end(false, "called off")
 			return
 		}
-		d.judge.commands(d, target, on)
-		d.after(target.deviceTime(), func() {
-			target.obeyBMC(on, d.name)
-			d.after(target.deviceTime(), func() {
-				powered := target.powered
-				d.do(func() {
-					end(powered == on, map[bool]string{true: "the BMC reads on", false: "the BMC reads off"}[powered])
-				})
-			})
+		faulty := levels[0][0].Agent == "ipmi"
+		if !faulty {
+			a.Reached["second level"]++
+		} else if target.bmc.unreachable > 0 {
+			a.try(levels[1:], "the BMC is unreachable")
+			return
+		}
+		a.judge.commands(a.daemon, target, a.on)
+		a.after(target.deviceTime(), func() {
+			if a.on {
+				target.powerOn()
+			} else if !faulty || target.bmc.stuck == 0 {
+				a.logf("%s is powered off by %s", target.name, a.name)
+				target.powerOff()
+			}
+			a.after(target.deviceTime(), func() { a.read(target.powered, levels[1:]) })
 		})
 	})
 }
 
-func (h *host) obeyBMC(on bool, by string) {
-	switch {
-	case on:
-		h.powerOn()
-	case h.bmc.stuck == 0:
-		h.logf("%s is powered off by %s", h.name, by)
-		h.powerOff()
-	}
+func (a attempt) read(powered bool, rest [][]config.Device) {
+	answer := map[bool]string{true: "it reads on", false: "it reads off"}[powered]
+	a.do(func() {
+		if powered == a.on && !a.session.dropped {
+			a.end(true, answer)
+		} else {
+			a.try(rest, answer)
+		}
+	})
 }
 
 func (d *daemon) checkDevices(name string) {
@@ -87,7 +110,7 @@ func (d *daemon) checkDevices(name string) {
 		var results []control.CheckResult
 		for _, level := range levels {
 			r := control.CheckResult{Device: level[0].Digest, Label: "bmc", On: target.powered, Off: !target.powered}
-			if target.bmc.unreachable > 0 {
+			if target.bmc.unreachable > 0 && level[0].Agent == "ipmi" {
 				r.Problem, r.On, r.Off = "the BMC is unreachable", false, false
 			}
 			results = append(results, r)

@@ -18,7 +18,8 @@ type host struct {
 	witness bool
 	rate    float64 // of its clock
 	disk    store.Saved
-	stalls  int // faults that hold its disk up
+	wall    time.Duration // how far its time of day is off
+	stalls  int           // faults that hold its disk up
 	bmc     bmc
 
 	powered, running bool

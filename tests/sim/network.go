@@ -21,13 +21,12 @@ func (w *World) transmit(from *host, p quorum.Packet) {
 	if to == nil || len(n.cut) > 0 && n.cut[link{from, to}] > 0 || w.chance(n.loss) {
 		return
 	}
-	deliver := func() { to.receive(p.Envelope) }
 	for once := true; once || w.chance(n.duplicate); once = false {
 		delay := n.delay/2 + w.upTo(n.delay/2)
 		if w.chance(n.straggler) {
 			delay = w.upTo(4 * w.tolerance())
 		}
-		w.after(delay, deliver)
+		w.queue.push(event{at: w.now + delay, to: to, envelope: p.Envelope})
 	}
 }
 

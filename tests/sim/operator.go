@@ -60,14 +60,18 @@ func reconfigure(w *World) (string, func()) {
 	}
 	s := d.member.State()
 	c := edited(w.models[s.Config.Document].Config)
-	what := w.edit(c, s)
+	what, key := w.edit(c, s), s.Config.KeyID
+	if w.chance(0.2) {
+		what, key = what+" (new key)", map[string]string{"": "other"}[key]
+		w.Reached["key rotation"]++
+	}
 	if what == "" {
 		return "", nil
 	}
 	given := w.config
-	sealed := ledger.Seal(w.adopt(c).LedgerConfig(s.Config.Revision+1, ""), signer)
+	sealed := ledger.Seal(w.adopt(c).LedgerConfig(s.Config.Revision+1, key), keys[key])
 	w.config = given
-	d.order(ledger.Configure{Sealed: sealed, Consent: ed25519.Sign(signer, sealed.Body), Summary: what})
+	d.order(ledger.Configure{Sealed: sealed, Consent: ed25519.Sign(keys[s.Config.KeyID], sealed.Body), Summary: what})
 	return "apply: " + what, w.followLedger
 }
 
@@ -88,7 +92,17 @@ func (w *World) edit(c *config.Config, s *ledger.State) string {
 	// With a state directory lost, one more missing voter could be the majority.
 	mayChangeVoters := !w.lostState
 	fresh := func(prefix string) string { return fmt.Sprint(prefix, "x", 100+len(w.hosts)) }
-	switch w.rng.IntN(7) {
+	switch w.rng.IntN(8) {
+	case 7:
+		if c.Service("kept") != nil {
+			return ""
+		}
+		n := &c.Nodes[w.rng.IntN(len(c.Nodes))]
+		n.Levels = node(n.Name).Levels
+		if w.chance(0.5) {
+			n.Levels = append(n.Levels, []config.Device{{Agent: config.WatchdogAgent}})
+		}
+		return fmt.Sprint("fence levels ", *n)
 	case 0:
 		c.Cluster.Tolerance = max(pick(w, []time.Duration{c.Cluster.Tolerance / 2, c.Cluster.Tolerance * 3 / 2}), 100*time.Millisecond)
 		return fmt.Sprint("tolerance ", c.Cluster.Tolerance)

@@ -34,7 +34,7 @@ func RunSeed(seed uint64, trace io.Writer) *World {
 	w := NewWorld(seed, randomCluster(&World{rng: rand.New(rand.NewPCG(seed, 1))}), trace)
 	t := w.tolerance()
 	w.logf("tolerance %v, nodes %v, %d witnesses, services %+v", t, w.config.Nodes, len(w.config.Witness), w.config.Services)
-	w.speed.compactEvery = pick(w, []int{0, 8, 32})
+	w.speed.compactEvery = pick(w, []int{0, 0, 12, 32})
 	if w.chance(0.15) {
 		w.testPatience()
 	} else {

@@ -21,7 +21,7 @@ var (
 // rare are the states that the seeds must be seen to reach.
 var rare = []string{
 	"second executor", "verdict during a start", "rejoin during a fence", "failed stop", "watchdog reset",
-	"copy rebuilt", "snapshot from the leader", "event: fence-failed", "event: retracted", "event: admitted", "event: dismissed",
+	"second level", "key rotation", "copy rebuilt", "snapshot from the leader", "event: fence-failed", "event: retracted", "event: admitted", "event: dismissed",
 }
 
 func TestSeedsKeepThePromises(t *testing.T) {

@@ -6,7 +6,7 @@
 package sim
 
 import (
-	"container/heap"
+	"bytes"
 	"crypto/ed25519"
 	"fmt"
 	"io"
@@ -16,24 +16,29 @@ import (
 
 	"github.com/picket-ha/picket/internal/config"
 	"github.com/picket-ha/picket/internal/plan"
+	"github.com/picket-ha/picket/quorum"
 	"github.com/picket-ha/picket/quorum/ledger"
 )
 
-// signer stands for the cluster key.
-var signer = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+// keys stand for the cluster key, and the one that it is rotated to and from.
+var keys = map[string]ed25519.PrivateKey{
+	"":      ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)),
+	"other": ed25519.NewKeyFromSeed(bytes.Repeat([]byte{1}, ed25519.SeedSize)),
+}
 
 // World is one cluster and everything around it.
 type World struct {
-	rng    *rand.Rand
-	now    time.Duration
-	queue  queue
-	serial uint64
-	trace  io.Writer // nil for none
+	rng   *rand.Rand
+	now   time.Duration
+	queue queue
+	trace io.Writer // nil for none
 
 	hosts  []*host
 	byName map[string]*host
 	net    network
 	speed  speeds
+	// wallStep bounds a step of a wall clock.
+	wallStep time.Duration
 	// watchdogTimeout stays as it is when the tolerance changes.
 	watchdogTimeout time.Duration
 
@@ -68,7 +73,7 @@ func NewWorld(seed uint64, c *config.Config, trace io.Writer) *World {
 		byName: map[string]*host{}, models: map[string]*plan.Model{}, data: map[string]*database{}, Reached: map[string]int{},
 		net:   network{delay: t / 1000, cut: map[link]int{}},
 		speed: speeds{disk: t / 500, resource: t / 100, device: t / 100, boot: t},
-		judge: newJudge(), watchdogTimeout: 3 * t,
+		judge: newJudge(), watchdogTimeout: 3 * t, wallStep: 12 * time.Hour,
 	}
 	w.adopt(c)
 	return w
@@ -108,17 +113,19 @@ func (w *World) logf(format string, args ...any) {
 
 // after schedules something that happens whatever becomes of any host.
 func (w *World) after(d time.Duration, f func()) {
-	w.serial++
-	heap.Push(&w.queue, &event{at: w.now + max(d, 0), serial: w.serial, run: f})
+	w.queue.push(event{at: w.now + max(d, 0), run: f})
 }
 
 // Run lets d pass, or less if a promise is broken.
 func (w *World) Run(d time.Duration) {
 	end := w.now + d
-	for w.judge.broken == nil && len(w.queue) > 0 && w.queue[0].at <= end {
-		e := heap.Pop(&w.queue).(*event)
-		w.now = e.at
-		e.run()
+	for w.judge.broken == nil && len(w.queue) > 0 && w.queue.first().at <= end {
+		e := w.queue.pop()
+		if w.now = e.at; e.run != nil {
+			e.run()
+		} else {
+			e.to.receive(e.envelope)
+		}
 	}
 	if w.judge.broken == nil {
 		w.now = end
@@ -151,24 +158,29 @@ func (w *World) nodes() []*host {
 	return slices.DeleteFunc(w.members(), func(h *host) bool { return h.witness })
 }
 
+// event is a call, or the arrival of an envelope: most are, and need no closure.
 type event struct {
-	at     time.Duration
-	serial uint64
-	run    func()
+	at       time.Duration
+	run      func()
+	to       *host
+	envelope *quorum.Envelope
 }
 
-type queue []*event
+// queue is sorted with the next event last. Nearly all are due soon, so they go in near the end.
+type queue []event
 
-func (q queue) Len() int      { return len(q) }
-func (q queue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
-func (q *queue) Push(e any)   { *q = append(*q, e.(*event)) }
+func (q queue) first() *event { return &q[len(q)-1] }
 
-func (q queue) Less(i, j int) bool {
-	return q[i].at < q[j].at || q[i].at == q[j].at && q[i].serial < q[j].serial
+func (q *queue) push(e event) {
+	i := len(*q)
+	for i > 0 && (*q)[i-1].at <= e.at {
+		i--
+	}
+	*q = slices.Insert(*q, i, e)
 }
 
-func (q *queue) Pop() any {
-	last := (*q)[len(*q)-1]
+func (q *queue) pop() event {
+	e := *q.first()
 	*q = (*q)[:len(*q)-1]
-	return last
+	return e
 }

@@ -37,6 +37,7 @@ type Memory struct {
 	Boot    uint64
 	Applied ledger.Index // the ledger that its deeds rest on
 	Void    ledger.Index // the incarnation that it has given up
+	Armed   bool         // its watchdog runs
 	// GivenUp has the holds whose release it may have proposed.
 	GivenUp map[string]ledger.Token
 }
@@ -81,7 +82,6 @@ type Controller struct {
 	goals       uint64
 	notes       []ledger.Note
 	targets     map[string]*target
-	holders     map[string]bool
 	leave       leave
 	watchdog    WatchdogNeed
 	disarms     uint64
@@ -120,7 +120,8 @@ func (c *Controller) Step(now clock.Instant) clock.Instant {
 		next = min(next, until)
 	}
 	next = min(next, c.watchPeers())
-	if c.dirty || now >= c.wake || c.state.Index != c.index || leased != c.leased || majority != c.majority || lagging != c.lagging {
+	retired := c.self != nil && c.Member.Retired() != ""
+	if c.dirty || now >= c.wake || c.state.Index != c.index || leased != c.leased || majority != c.majority || lagging != c.lagging || retired {
 		c.leased, c.majority, c.lagging = leased, majority, lagging
 		c.Member.Want(c.derive())
 		next = min(next, c.Member.Step(now))
@@ -148,7 +149,7 @@ func (c *Controller) derive() []ledger.Op {
 	defer c.tendWatchdog()
 	if c.model == nil || c.self == nil {
 		c.stopLeftovers()
-		return nil
+		return c.bowOut()
 	}
 	c.judgeStanding()
 	c.setGoals()
@@ -184,12 +185,17 @@ func (c *Controller) follow() {
 		return
 	}
 	c.index, c.Memory.Applied, c.unsaved = s.Index, s.Index, true
-	c.plan, c.holders = nil, map[string]bool{}
+	c.plan = nil
 	if c.model != nil {
 		c.plan = plan.Next(c.model, s)
 	}
+	for _, t := range c.targets {
+		t.holds = false
+	}
 	for _, v := range s.Services {
-		c.holders[v.Hold.Node] = true
+		if v.Held() {
+			c.target(v.Hold.Node).holds = true
+		}
 	}
 	for name, token := range c.Memory.GivenUp {
 		if v := s.Service(name); v == nil || v.Hold.Token != token {

@@ -17,6 +17,7 @@ type service struct {
 	// final and after say whether a standby's copy has stopped advancing.
 	final bool
 	after ledger.Token
+	since ledger.Index // the service's Since when the goal was set
 
 	// The reports on goal.
 	reached    bool
@@ -133,7 +134,10 @@ func (c *Controller) keeps(v *ledger.Service, d *plan.Decision, u *plan.Unit, l 
 		return giveUp(l.failure, true)
 	case l.started == token:
 		// What it comes after may go away meanwhile; a start is seen through.
-		return active || d.Action != plan.Wait
+		// An earlier daemon may have been waiting for the watchdog, too.
+		return active || d.Action != plan.Wait && (c.Memory.Armed || c.self.Watchdog == 0)
+	case !c.watchdogReady() && c.lasted(stuckAfter*c.tolerance(), "unarmed", v.Name, uint64(token)):
+		return giveUp("the watchdog of "+c.name+" is not armed", true)
 	}
 	return d.Action != plan.Wait && c.leased && c.watchdogReady()
 }
@@ -173,7 +177,12 @@ func (c *Controller) set(l *service, g resources.Goal, v *ledger.Service) {
 	if g.Role == resources.RoleActive && old.Role == g.Role && old.Token == g.Token {
 		g.Upstream = old.Upstream // the runner knows the lineage that it has just reported
 	}
-	same := old.ID != 0 && g.Role == old.Role && g.Token == old.Token && g.Keep == old.Keep && g.Upstream == old.Upstream &&
+	// After maintenance it looks again, even if it never saw that begin.
+	stale := v != nil && g.Role != resources.RoleActive && v.Since != l.since
+	if v != nil {
+		l.since = v.Since
+	}
+	same := old.ID != 0 && !stale && g.Role == old.Role && g.Token == old.Token && g.Keep == old.Keep && g.Upstream == old.Upstream &&
 		digest(g.Definition) == digest(old.Definition) && final == l.final && after == l.after &&
 		(!g.Urgent || old.Urgent || l.reached)
 	switch {

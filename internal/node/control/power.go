@@ -18,6 +18,7 @@ const (
 	Prepare PowerAction = iota + 1 // log in, and only read
 	Off
 	On
+	Halt // send no further command, but see what those that were sent come to
 	Drop // send no further command, and log out
 )
 
@@ -46,10 +47,12 @@ type target struct {
 	open    bool         // its devices may be logged in to
 	attempt ledger.Power // the last one begun
 	running bool
+	halted  bool
 	result  *PowerResult
 	ended   clock.Instant
 	doubted bool // it was heard shortly before it read off
 
+	holds     bool
 	suspected bool
 	reachable bool
 	checks    checks
@@ -82,8 +85,8 @@ func (c *Controller) watchPeers() clock.Instant {
 		}
 		t, contact := c.target(m.Name), c.Member.Contact(c.now, m.Name)
 		suspectAt := contact.Heard.Add(max(timing.Interval(false), 3*timing.Interval(true)))
-		suspected := c.holders[m.Name] && c.now >= suspectAt
-		if c.holders[m.Name] && !suspected {
+		suspected := t.holds && c.now >= suspectAt
+		if t.holds && !suspected {
 			next = min(next, suspectAt)
 		}
 		// Caches may have learned of another holder while the network was split.
@@ -119,6 +122,7 @@ func (c *Controller) powerOps() []ledger.Op {
 // standBy prepares for a fence that would fall to this node, and ends another
 // node's turn that is overdue.
 func (c *Controller) standBy(m *ledger.Member, t *target) ledger.Op {
+	t.attempt = ledger.Power{}
 	expected := !m.Condemned() && (t.suspected || m.Expelled()) && c.leased && c.firstNode(m.Name) == c.name
 	if !expected || t.running {
 		c.dropPower(m.Name, t)
@@ -158,19 +162,26 @@ func (c *Controller) execute(m *ledger.Member, t *target, reset bool) ledger.Op 
 	end := ledger.EndTurn{Target: m.Name, Power: m.Power}
 	wanted, begun := c.state.PowerWanted(m), t.attempt == m.Power
 	allowed := wanted && c.leased && !c.lagging
-	if t.running && (!allowed || !begun) {
+	if t.running && !begun {
 		c.dropPower(m.Name, t)
+	} else if t.running && !allowed && !t.halted {
+		t.halted = true
+		c.out.Power = append(c.out.Power, PowerOrder{m.Name, Halt})
 	}
+	readOff := begun && !t.running && t.result.Done && !m.Power.On
 	switch {
 	case reset && wanted && !m.Power.On:
 		evidence := fmt.Sprintf("its watchdog, armed with a timeout of %v, has gone unfed for %v since the verdict", m.Watchdog, watchdogWait(m.Watchdog))
 		return ledger.Confirm{Target: m.Name, Verdict: m.Verdict.Number, Evidence: evidence, Reset: true}
 	case t.running:
 		return nil
+	case readOff && m.Power.Verdict == m.Verdict.Number && !m.Verdict.Fenced:
+		return c.confirm(m, t)
+	case readOff:
+		end.Done, end.Answer, end.StayOff = true, t.result.Answer, c.stayOff(m)
+		return end
 	case !wanted:
 		return end
-	case begun && t.result.Done && !m.Power.On:
-		return c.confirm(m, t)
 	case begun:
 		end.Done, end.Answer = t.result.Done, t.result.Answer
 		return end
@@ -183,7 +194,7 @@ func (c *Controller) execute(m *ledger.Member, t *target, reset bool) ledger.Op 
 		}
 		return nil
 	}
-	t.attempt, t.running, t.open, t.result = m.Power, true, true, nil
+	t.attempt, t.running, t.halted, t.open, t.result = m.Power, true, false, true, nil
 	action := Off
 	if m.Power.On {
 		action = On
@@ -216,14 +227,19 @@ func (c *Controller) confirm(m *ledger.Member, t *target) ledger.Op {
 	if t.doubted && !c.reached(t.ended.Add(2*c.Member.Timing().Interval(false))) {
 		return nil
 	}
-	op := ledger.Confirm{Target: m.Name, Verdict: m.Verdict.Number, Evidence: t.result.Answer}
-	cluster := c.model.Config.Cluster
+	return ledger.Confirm{Target: m.Name, Verdict: m.Verdict.Number, Evidence: t.result.Answer, StayOff: c.stayOff(m)}
+}
+
+// stayOff returns why a node that has just been powered off is to be left so, or "".
+func (c *Controller) stayOff(m *ledger.Member) string {
 	if n := c.model.Config.Node(m.Name); n != nil && n.StayOff {
-		op.StayOff = `it stays off, as after_fence = "off" says`
-	} else if fences := len(m.Fences) + 1; fences >= cluster.MaxFences {
-		op.StayOff = fmt.Sprintf("it was fenced %d times within %v, so it stays off; find the cause, power it on, and run `picket clear %s`", fences, cluster.FenceWindow, m.Name)
+		return `it stays off, as after_fence = "off" says`
 	}
-	return op
+	cluster := c.model.Config.Cluster
+	if fences := len(m.Fences) + 1; fences >= cluster.MaxFences {
+		return fmt.Sprintf("it was fenced %d times within %v, so it stays off; find the cause, power it on, and run `picket clear %s`", fences, cluster.FenceWindow, m.Name)
+	}
+	return ""
 }
 
 // watchdogWait is how long after a verdict a watchdog has surely fired. The

@@ -3,7 +3,6 @@ package control
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/picket-ha/picket/internal/plan"
 	"github.com/picket-ha/picket/quorum/ledger"
@@ -68,8 +67,12 @@ func (c *Controller) standingOps() []ledger.Op {
 		}
 		return ops
 	}
-	if c.armed > m.Watchdog {
-		ops = append(ops, ledger.Armed{Incarnation: m.Incarnation, Timeout: c.armed})
+	armed := ledger.Armed{Incarnation: m.Incarnation, Revision: c.revision}
+	if _, configured := c.model.Devices(c.name); configured == nil && m.Watchdog > 0 {
+		ops = append(ops, armed)
+	} else if configured != nil && c.armed > m.Watchdog {
+		armed.Timeout = c.armed
+		ops = append(ops, armed)
 	}
 	if since, clean := c.probed(); clean && since > m.Probed {
 		ops = append(ops, ledger.Probed{Incarnation: m.Incarnation, Index: since})
@@ -158,6 +161,32 @@ func (c *Controller) leaveOps() []ledger.Op {
 	return step(ledger.Left)
 }
 
+// bowOut lets the others go on without a voter that cannot use the configuration.
+func (c *Controller) bowOut() []ledger.Op {
+	m := c.self
+	if m == nil || m.Incarnation == 0 {
+		return nil
+	}
+	c.Memory.Void, c.unsaved = m.Incarnation, c.unsaved || c.Memory.Void != m.Incarnation
+	reason := c.name + " cannot use the configuration"
+	// Only the daemons of the boot that joined know what to stop.
+	known := m.Boot == c.Memory.Boot
+	var ops []ledger.Op
+	if known && c.allStopped() && m.Presence != ledger.Left {
+		ops = append(ops, ledger.Leave{Incarnation: m.Incarnation, To: ledger.Left})
+	}
+	for _, v := range c.state.Services {
+		switch l := c.services[v.Name]; {
+		case v.Hold.Node != c.name:
+		case known && c.allStopped():
+			ops = append(ops, ledger.Release{Service: v.Name, Token: v.Hold.Token, Reason: reason})
+		case !m.Expelled() && (!known || l != nil && l.stopFailed != ""):
+			return []ledger.Op{ledger.Expel{Target: c.name, Incarnation: m.Incarnation, Service: v.Name, Token: v.Hold.Token, Reason: reason}}
+		}
+	}
+	return ops
+}
+
 // Troubles returns this node's failed stops, which the ledger may not know of.
 func (c *Controller) Troubles() []string {
 	var troubles []string
@@ -167,66 +196,4 @@ func (c *Controller) Troubles() []string {
 		}
 	}
 	return troubles
-}
-
-// WatchdogNeed is what to do with the node's watchdog.
-type WatchdogNeed int
-
-// The needs. A node that may run something never disarms.
-const (
-	Starve WatchdogNeed = iota
-	Feed                // arming it first, and only while the lease lasts
-	Disarm
-)
-
-// Watchdog returns what to do with the node's watchdog, and how many times that
-// has been Disarm.
-func (c *Controller) Watchdog() (need WatchdogNeed, disarms uint64) { return c.watchdog, c.disarms }
-
-// tendWatchdog follows the goals. From a Disarm on, nothing starts until the
-// watchdog has been reported armed again.
-func (c *Controller) tendWatchdog() {
-	need := c.watchdogNeed()
-	if need == Disarm {
-		c.armed = 0
-	}
-	if need == Disarm && c.watchdog != Disarm {
-		c.disarms++
-	}
-	c.watchdog = need
-}
-
-func (c *Controller) watchdogNeed() WatchdogNeed {
-	if c.model == nil || c.self == nil {
-		if c.allStopped() && c.state != nil && c.self == nil {
-			return Disarm
-		}
-		return Starve
-	}
-	_, configured := c.model.Devices(c.name)
-	idle := !c.holders[c.name]
-	for _, l := range c.services {
-		idle = idle && (l.inactive() || l.goal.Role == resources.RoleUnmanaged)
-	}
-	switch {
-	case idle && !c.self.Expulsion.Force && (configured == nil || !c.leased || !c.joined || c.leave.asked):
-		return Disarm
-	case c.leased && (configured != nil || c.armed > 0):
-		return Feed
-	}
-	return Starve
-}
-
-// Armed says that the watchdog runs with the timeout, after so many Disarms.
-func (c *Controller) Armed(timeout time.Duration, disarms uint64) {
-	if disarms == c.disarms && c.watchdog != Disarm {
-		c.armed, c.dirty = timeout, true
-	}
-}
-
-// watchdogReady reports whether a fence that waits out the recorded timeout
-// would find this node reset.
-func (c *Controller) watchdogReady() bool {
-	_, configured := c.model.Devices(c.name)
-	return configured == nil || c.armed > 0 && c.armed <= c.self.Watchdog
 }

@@ -63,7 +63,7 @@ func (c *Controller) upkeep() []ledger.Op {
 // short of its next step. One that does learn of a step keeps its deadlines itself.
 func (c *Controller) stuckHolder(v *ledger.Service, d *plan.Decision) (ledger.Op, bool) {
 	l := c.services[v.Name]
-	if d.Action != plan.Start && d.Action != plan.Stop || d.Node == c.name {
+	if d.Action != plan.Start && d.Action != plan.Stop || d.Node == c.name || !c.majority || !c.target(d.Node).reachable {
 		l.step = 0
 		return nil, false
 	}
@@ -82,5 +82,5 @@ func (c *Controller) stuckHolder(v *ledger.Service, d *plan.Decision) (ledger.Op
 	return ledger.Expel{
 		Target: d.Node, Incarnation: c.state.Member(d.Node).Incarnation, Service: v.Name, Token: v.Hold.Token,
 		Reason: fmt.Sprintf("it was to %s %s, but its ledger has not moved for %v; its disk may be full or stalled", d.Action, v.Name, stuckAfter*c.tolerance()),
-	}, c.target(d.Node).reachable
+	}, true
 }

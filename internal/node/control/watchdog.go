@@ -1,0 +1,77 @@
+package control
+
+import (
+	"time"
+
+	"github.com/picket-ha/picket/resources"
+)
+
+// WatchdogNeed is what to do with the node's watchdog.
+type WatchdogNeed int
+
+// The needs. A node that may run something never disarms a watchdog that a fence relies on.
+const (
+	Starve WatchdogNeed = iota
+	Feed                // arming it first, and only while the lease lasts
+	Disarm
+)
+
+// Watchdog returns what to do with the node's watchdog, and how many times that
+// has been Disarm.
+func (c *Controller) Watchdog() (need WatchdogNeed, disarms uint64) { return c.watchdog, c.disarms }
+
+// tendWatchdog follows the goals. From a Disarm on, nothing starts until the
+// watchdog has been reported armed again.
+func (c *Controller) tendWatchdog() {
+	need := c.watchdogNeed()
+	if need == Disarm {
+		c.armed = 0
+		c.noteArmed(false)
+	}
+	if need == Disarm && c.watchdog != Disarm {
+		c.disarms++
+	}
+	c.watchdog = need
+}
+
+func (c *Controller) watchdogNeed() WatchdogNeed {
+	if c.model == nil || c.self == nil {
+		if c.allStopped() && c.state != nil && c.self == nil {
+			return Disarm
+		}
+		return Starve
+	}
+	_, configured := c.model.Devices(c.name)
+	idle := !c.target(c.name).holds
+	for _, l := range c.services {
+		idle = idle && (l.inactive() || l.goal.Role == resources.RoleUnmanaged)
+	}
+	switch {
+	case configured == nil && c.self.Watchdog == 0:
+		return Disarm // no fence relies on it any more
+	case idle && !c.self.Expulsion.Force && (configured == nil || !c.leased || !c.joined || c.leave.asked):
+		return Disarm
+	case c.leased && (configured != nil || c.armed > 0):
+		return Feed
+	}
+	return Starve
+}
+
+// Armed says that the watchdog runs with the timeout, after so many Disarms.
+func (c *Controller) Armed(timeout time.Duration, disarms uint64) {
+	if disarms == c.disarms && c.watchdog != Disarm {
+		c.armed, c.dirty = timeout, true
+		c.noteArmed(true)
+	}
+}
+
+func (c *Controller) noteArmed(armed bool) {
+	c.Memory.Armed, c.unsaved = armed, c.unsaved || armed != c.Memory.Armed
+}
+
+// watchdogReady reports whether a fence that waits out the recorded timeout
+// would find this node reset.
+func (c *Controller) watchdogReady() bool {
+	_, configured := c.model.Devices(c.name)
+	return configured == nil && c.self.Watchdog == 0 || c.armed > 0 && c.armed <= c.self.Watchdog
+}
