@@ -8,8 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -23,29 +21,45 @@ type Options struct {
 
 // Machine is a booted overlay of the Debian root.
 type Machine struct {
-	dir, cgroup string
-	nspawn      *exec.Cmd
-	exited      chan struct{}
-	init        *os.Process
+	System
+	dir    string
+	nspawn *exec.Cmd
+	exited chan struct{}
 }
 
 // launch runs in a mount namespace of its own, so its mounts end with the machine.
+// Each boot gets a new control group. Changes go to dir/disk, or without that to memory.
 const launch = `set -e
 dir=$1 lower=$2 hierarchy=$3 cgroup=$4
 shift 4
-echo $$ >"$cgroup/cgroup.procs"
+echo $$ >"$(mktemp -d "$cgroup/boot.XXXXXX")/cgroup.procs"
 mount --bind "$hierarchy" /sys/fs/cgroup
 mkdir -p /run/systemd/nspawn
 mount -t tmpfs tmpfs /run/systemd/nspawn
 cd "$dir"
-mkdir lower memory root
+mkdir -p lower root
 mount --bind "$lower" lower
-mount -t tmpfs tmpfs memory
-mkdir -m 755 memory/upper memory/work
-mount -t overlay -o lowerdir=lower,upperdir=memory/upper,workdir=memory/work overlay root
+[ -d disk ] || { mkdir disk; mount -t tmpfs tmpfs disk; }
+mkdir -p -m 755 disk/upper disk/work
+mount -t overlay -o lowerdir=lower,upperdir=disk/upper,workdir=disk/work overlay root
 rm -f root/etc/hostname root/etc/resolv.conf
 : >root/etc/machine-id
 exec systemd-nspawn --directory=root "$@"`
+
+// launcher returns the command line that boots a machine.
+func (o Options) launcher(dir, root, hierarchy, cgroup string) []string {
+	network := "--private-network"
+	if o.NetNS != "" {
+		network = "--network-namespace-path=" + o.NetNS
+	}
+	argv := []string{"sh", "-c", launch, "sh", dir, root, hierarchy, cgroup,
+		"--boot", "--register=no", "--keep-unit", "--console=read-only", "--link-journal=no", "--resolv-conf=off",
+		"--machine=" + cmp.Or(o.Hostname, "debian"), network}
+	for _, bind := range o.Binds {
+		argv = append(argv, "--bind="+bind)
+	}
+	return argv
+}
 
 // Boot starts a machine and returns once systemd has finished starting up. Its
 // changes to the file system are kept in memory. The context bounds only the boot.
@@ -61,7 +75,7 @@ func Boot(ctx context.Context, options Options) (_ *Machine, err error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Machine{cgroup: cgroup, exited: make(chan struct{})}
+	m := &Machine{System: System{cgroup: cgroup}, exited: make(chan struct{})}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, m.Close())
@@ -76,16 +90,8 @@ func Boot(ctx context.Context, options Options) (_ *Machine, err error) {
 	}
 	defer console.Close()
 
-	network := "--private-network"
-	if options.NetNS != "" {
-		network = "--network-namespace-path=" + options.NetNS
-	}
-	nspawn := exec.Command("sh", "-c", launch, "sh", m.dir, root, hierarchy, cgroup,
-		"--boot", "--register=no", "--keep-unit", "--console=read-only", "--link-journal=no", "--resolv-conf=off",
-		"--machine="+cmp.Or(options.Hostname, "debian"), network)
-	for _, bind := range options.Binds {
-		nspawn.Args = append(nspawn.Args, "--bind="+bind)
-	}
+	argv := options.launcher(m.dir, root, hierarchy, cgroup)
+	nspawn := exec.Command(argv[0], argv[1:]...)
 	nspawn.Stdout, nspawn.Stderr = console, console
 	nspawn.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGTERM}
 	if err := nspawn.Start(); err != nil {
@@ -112,48 +118,10 @@ func (m *Machine) awaitBoot(ctx context.Context) error {
 			return fmt.Errorf("systemd-nspawn ended: %s", m.nspawn.ProcessState)
 		case <-time.After(50 * time.Millisecond):
 		}
-		if m.init == nil {
-			m.init = m.findInit()
-			continue
-		}
-		if state, _ := m.Run(ctx, "systemctl", "is-system-running", "--wait"); state == "running" || state == "degraded" {
+		if m.booted(ctx) == nil {
 			return nil
 		}
 	}
-}
-
-// findInit returns nil until systemd runs. Its generators share its control
-// group, so it is told by its process id inside the machine.
-func (m *Machine) findInit() *os.Process {
-	members, _ := os.ReadFile(filepath.Join(m.cgroup, "payload", "init.scope", "cgroup.procs"))
-	for member := range strings.FieldsSeq(string(members)) {
-		status, _ := os.ReadFile(filepath.Join("/proc", member, "status"))
-		if pid, _ := strconv.Atoi(member); strings.Contains(string(status), "\nNSpid:\t"+member+"\t1\n") {
-			process, _ := os.FindProcess(pid)
-			return process
-		}
-	}
-	return nil
-}
-
-// Command prepares a command that runs as root inside the machine.
-func (m *Machine) Command(ctx context.Context, argv ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "nsenter", append([]string{"--all", "--target", strconv.Itoa(m.init.Pid), "--"}, argv...)...)
-	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8"}
-	// nsenter forks, and the child must end with the context too.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	return cmd
-}
-
-// Run runs a command inside the machine and returns its output, trimmed.
-func (m *Machine) Run(ctx context.Context, argv ...string) (string, error) {
-	return output(m.Command(ctx, argv...))
-}
-
-// Path returns where the host sees a file of the running machine.
-func (m *Machine) Path(inside string) string {
-	return filepath.Join("/proc", strconv.Itoa(m.init.Pid), "root", inside)
 }
 
 // Close ends the machine as a power cut would, and discards its files.

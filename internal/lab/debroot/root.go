@@ -16,7 +16,8 @@ import (
 
 const suite = "bookworm"
 
-var packages = []string{"systemd", "dbus", "iproute2", "procps"}
+// The last three are for the tests of Picket's packages and its install guide.
+var packages = []string{"systemd", "dbus", "iproute2", "procps", "systemd-sysv", "openssh-server", "rpm"}
 
 // Ensure returns the directory of a minimal Debian system, which callers must
 // not change. The first call builds it under .tools in the repository, from the
@@ -64,7 +65,7 @@ func bootstrap(ctx context.Context, dir string) error {
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "nice", "debootstrap", "--variant=minbase", "--include="+strings.Join(packages, ","), suite, dir, mirror)
+	cmd := exec.CommandContext(ctx, "debootstrap", "--variant=minbase", "--include="+strings.Join(packages, ","), suite, dir, mirror)
 	// An interrupted debootstrap must not leave /proc mounted in the cache.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
 	_, err = output(cmd)
