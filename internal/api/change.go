@@ -13,6 +13,7 @@ import (
 	"github.com/picket-ha/picket/internal/config"
 	"github.com/picket-ha/picket/internal/plan"
 	"github.com/picket-ha/picket/internal/report"
+	"github.com/picket-ha/picket/quorum"
 	"github.com/picket-ha/picket/quorum/ledger"
 )
 
@@ -47,7 +48,7 @@ func (s *server) change(read func(body []byte) (op ledger.Order, seen uint64, er
 		switch {
 		case err == nil:
 			reply(w, http.StatusOK, struct{}{})
-		case ctx.Err() != nil:
+		case errors.Is(err, quorum.ErrUndecided):
 			refuse(w, http.StatusGatewayTimeout, ErrUnsure)
 		default:
 			refuse(w, http.StatusConflict, err)

@@ -53,7 +53,9 @@ func (Catalog) Resource(name string, table map[string]any) (param.Values, config
 			problems = append(problems, problem)
 		}
 	}
-	return values, config.Traits{Replication: replication[traits.Replication], NeedsFence: traits.NeedsFence, Exclusive: traits.Exclusive}, problems
+	return values, config.Traits{
+		Replication: replication[traits.Replication], NeedsFence: traits.NeedsFence, Exclusive: traits.Exclusive, Local: traits.Local,
+	}, problems
 }
 
 func unknownKind(name string) param.Problem {

@@ -46,20 +46,37 @@ once the others are a majority without it; drain it first.`,
 			if err := a.confirm(ctx, "Apply it?"); err != nil {
 				return err
 			}
-			if err := a.client().Configure(ctx, v, next.Text, ""); err != nil {
-				return err
-			}
-			a.say("Revision %d is in force. Copy the file to every node, so that none has a stale one.", v.State.Config.Revision+1)
-			if v, err = a.follow(ctx, v, settled(units)); err != nil {
+			if v, err = a.configure(ctx, v, next.Text, v.State.Config.KeyID, settled(units)); err != nil {
 				return err
 			}
 			a.sayWhere(v, units)
+			a.say("Revision %d is in force. Copy the file to every node, so that none has a stale one.", v.State.Config.Revision)
 			a.list("Still to come:", awaitedMembers(v, next))
 			return nil
 		}),
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show the difference and the steps, and change nothing")
 	return a.waiting(cmd)
+}
+
+// configure commits a configuration, and follows it until the goal is reached.
+// The daemon may reload before it answers, and the ledger then tells the outcome.
+func (a *app) configure(ctx context.Context, from *api.View, text, keyID string, g goal) (*api.View, error) {
+	err := a.client().Configure(ctx, from, text, keyID)
+	if err != nil && !errors.Is(err, api.ErrUnsure) {
+		return nil, err
+	}
+	committed := err == nil
+	return a.follow(ctx, from, func(v *api.View) (string, error) {
+		if committed = committed || v.State.Config.Document == text && v.State.Config.KeyID == keyID; !committed {
+			return "", errors.New("the change did not take effect; see `picket history`, then try again")
+		}
+		pending, err := g(v)
+		if err != nil {
+			err = fmt.Errorf("the change is in force, but %w", err)
+		}
+		return pending, err
+	})
 }
 
 // preview shows what the configuration would do, and returns the units concerned.

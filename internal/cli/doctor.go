@@ -151,7 +151,7 @@ func (e *exam) daemon(v *api.View, viewErr error) {
 		return
 	}
 	if doubt := v.Doubt(); doubt != "" {
-		e.note(problem, "start the other members, and let their port (7846 unless set) through for UDP and TCP", "%s", doubt)
+		e.note(problem, v.DoubtRemedy(), "%s", doubt)
 	}
 	for _, trouble := range v.Troubles {
 		e.note(problem, "the daemon's log has more: journalctl -u picketd", "%s", trouble)

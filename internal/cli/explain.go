@@ -16,8 +16,9 @@ func (a *app) why() *cobra.Command {
 		Use:   "why SERVICE",
 		Short: "Say why a service is where it is, or what blocks it",
 		Long: `Says why the service runs where it does, and where else it could. If it is
-blocked, says by what, and gives the command that would unblock it. One node's
-instance of a service that runs everywhere is named SERVICE@NODE.`,
+blocked, says by what, and gives the command that would unblock it. If it waits
+for other services, follows them to the one at fault. One node's instance of a
+service that runs everywhere is named SERVICE@NODE.`,
 		Example: "  picket why db",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.complete(serviceNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -32,7 +33,7 @@ instance of a service that runs everywhere is named SERVICE@NODE.`,
 
 func (a *app) printExplanation(e report.Explanation) {
 	if e.Instances == nil {
-		a.printCause(e.Name, e.Service)
+		a.printCause(e.Name, e.Service, e.Behind...)
 	}
 	for _, node := range sortedKeys(e.Instances) {
 		a.printCause(e.Name+"@"+node, e.Instances[node])
@@ -59,12 +60,16 @@ func (a *app) printExplanation(e report.Explanation) {
 	a.list("\nLately:", recent)
 }
 
-func (a *app) printCause(name string, s report.Service) {
+func (a *app) printCause(name string, s report.Service, behind ...report.Awaited) {
 	if s.State == report.Running {
 		a.say("%s is running on %s, with token %d, because %s.", name, s.Node, s.Token, s.Reason)
-	} else {
-		a.say("%s is %s: %s.%s", name, stateWords(s.State), s.Reason, remedy(s.Advice, s.Command))
+		return
 	}
+	text := fmt.Sprintf("%s is %s: %s.", name, stateWords(s.State), s.Reason)
+	for _, other := range behind {
+		text += fmt.Sprintf("\n%s is %s: %s.", other.Name, stateWords(other.State), other.Reason)
+	}
+	a.say("%s%s", text, remedy(s.Advice, s.Command))
 }
 
 func stamp(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05.000") }

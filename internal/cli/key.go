@@ -94,10 +94,7 @@ func (a *app) keyRotate() *cobra.Command {
 			if lacking := lackingKey(v, newest); len(lacking) > 0 {
 				return fmt.Errorf("key %s is not known to be loaded on %s, which would be cut off\n%s", newest, report.List(lacking), spreadKeys)
 			}
-			if err := a.client().Configure(ctx, v, v.State.Config.Document, newest); err != nil {
-				return err
-			}
-			if _, err = a.follow(ctx, v, everyoneKnows); err == nil {
+			if _, err = a.configure(ctx, v, v.State.Config.Document, newest, everyoneKnows); err == nil {
 				a.say("Key %s is in force on every member. Retire the old one with `picket key prune %s`.", newest, path)
 			}
 			return err

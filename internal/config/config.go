@@ -110,6 +110,7 @@ type Traits struct {
 	Replication Replication
 	NeedsFence  bool   // a token cannot protect it
 	Exclusive   string // no two resources may share it
+	Local       string // like Exclusive, but every node has its own
 }
 
 // Catalog checks the tables that belong to agents and resources. It does no

@@ -162,9 +162,11 @@ func (p *parser) checkTraits(at place, s *Service, r Resource, t Traits) {
 		}
 		s.Replication = t.Replication
 	}
-	if other, taken := p.exclusive[t.Exclusive]; taken {
-		p.refuse(at, fmt.Sprintf("%s is already used by %s", t.Exclusive, other), "give each resource its own")
-	} else if t.Exclusive != "" {
-		p.exclusive[t.Exclusive] = at
+	for _, thing := range []string{t.Exclusive, t.Local} {
+		if other, taken := p.exclusive[thing]; taken {
+			p.refuse(at, fmt.Sprintf("%s is already used by %s", thing, other), "give each resource its own")
+		} else if thing != "" {
+			p.exclusive[thing] = at
+		}
 	}
 }

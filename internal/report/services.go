@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -98,20 +99,28 @@ var serviceStates = map[plan.Action]ServiceState{
 	plan.Wait: Blocked, plan.Rest: Stopped, plan.Unmanaged: Maintenance,
 }
 
+const askTheNode = "wait a moment; if it lasts, run `picket doctor` on that node"
+
+// usualAdvice is for the obstacles that normally pass by themselves.
+var usualAdvice = map[plan.Cause]string{
+	plan.CauseFencing:   "wait: it starts elsewhere once the fence is confirmed",
+	plan.CauseUnprobed:  askTheNode,
+	plan.CauseComparing: askTheNode,
+}
+
 // unitOf describes the ledger's service at index i.
 func unitOf(v *View, i int, doubt string) Service {
 	held := v.State.Services[i]
 	s := Service{Node: held.Hold.Node, Token: held.Hold.Token, Failovers: len(held.Failovers)}
 	if doubt != "" {
 		s.State, s.Cause, s.Reason = Blocked, CauseUnknown, "not known here, since "+doubt
-		s.Command = "picket doctor"
-		s.Advice = "ask another node, and mend the network or start the missing members; if most are gone for good, see `picket recover --help`"
+		s.Advice, s.Command = "ask another node; "+v.DoubtRemedy(), "picket doctor"
 		return s
 	}
 	d := v.Plan[i]
 	s.Node, s.State, s.Reason = d.Node, serviceStates[d.Action], Text(d.Reason)
 	if o := d.Obstacle; o != nil {
-		s.Cause, s.Command, s.Advice = o.Cause, o.Command, Text(o.Advice)
+		s.Cause, s.Command, s.Advice = o.Cause, o.Command, cmp.Or(Text(o.Advice), usualAdvice[o.Cause])
 	}
 	if u := v.Model.Unit(held.Name); u != nil && u.Replicated() && s.State != Stopped {
 		for _, node := range u.Nodes {

@@ -107,3 +107,15 @@ func (v *View) Doubt() string {
 	}
 	return ""
 }
+
+// DoubtRemedy returns what would end the Doubt.
+func (v *View) DoubtRemedy() string {
+	if v.State != nil && v.Model == nil {
+		return "mend that on " + v.Node + ", then run `systemctl reload picketd` there"
+	}
+	remedy := "start the missing members, give them the same key, and let their port (7846 unless set) through for UDP and TCP"
+	if v.State == nil {
+		return "do as that says, and " + remedy
+	}
+	return remedy + "; if most are gone for good, see `picket recover --help`"
+}

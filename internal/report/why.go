@@ -15,9 +15,18 @@ import (
 // Explanation is why a service is where it is, or what blocks it.
 type Explanation struct {
 	Name string `json:"service"`
+	// Its Advice and Command are those of the last service in Behind, if any.
 	Service
+	Behind    []Awaited  `json:"behind"`
 	Elsewhere []Prospect `json:"elsewhere"`
 	Recent    []Event    `json:"recent"`
+}
+
+// Awaited is a link in the chain of services that a blocked one waits for.
+type Awaited struct {
+	Name   string       `json:"service"`
+	State  ServiceState `json:"state"`
+	Reason string       `json:"reason"`
 }
 
 // Prospect is whether an operator could move a service to a node.
@@ -41,7 +50,42 @@ func Why(v *View, name string) (Explanation, error) {
 		return Explanation{}, NoSuch("service", name, slices.Sorted(maps.Keys(services)))
 	}
 	events := slices.DeleteFunc(History(v.State), func(e Event) bool { return !e.Concerns(name) })
-	return Explanation{Name: name, Service: s, Elsewhere: prospects(v, name, s.Node), Recent: events[max(0, len(events)-recentEvents):]}, nil
+	e := Explanation{Name: name, Service: s, Elsewhere: prospects(v, name, s.Node), Recent: events[max(0, len(events)-recentEvents):]}
+	e.followChain(v, services)
+	return e, nil
+}
+
+// followChain goes where the planner says to ask next, as far as the service
+// whose own trouble is the cause.
+func (e *Explanation) followChain(v *View, services map[string]Service) {
+	e.Behind = []Awaited{}
+	for name, s := e.Name, e.Service; s.Cause == plan.CauseDependency; {
+		next := strings.TrimPrefix(s.Command, "picket why ")
+		name = next + awaitedInstance(v, name, s.Node, services[next])
+		s, _ = Find(services, name)
+		if name == e.Name || slices.ContainsFunc(e.Behind, func(a Awaited) bool { return a.Name == name }) {
+			break
+		}
+		e.Behind = append(e.Behind, Awaited{Name: name, State: s.State, Reason: s.Reason})
+		if e.Advice, e.Command = s.Advice, s.Command; s.Advice+s.Command == "" {
+			e.Advice = "wait for " + name
+		}
+	}
+}
+
+// awaitedInstance returns "@NODE" for the instance of other that keeps the waiter
+// from running, or "" if other has none. The holder may be empty.
+func awaitedInstance(v *View, waiter, holder string, other Service) string {
+	nodes := []string{holder}
+	if holder == "" {
+		nodes = v.Model.Unit(v.Model.Units(waiter)[0]).Nodes
+	}
+	for _, node := range nodes {
+		if s, there := other.Instances[node]; there && s.State != Running && !s.Excused() {
+			return "@" + node
+		}
+	}
+	return ""
 }
 
 // Find returns a service, or one instance named SERVICE@NODE.
