@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -64,7 +63,8 @@ func (d *driver) keepDivergedWAL(ctx context.Context, fork wal.LSN, upstream str
 
 // clearDataDir leaves the data directory with nothing but an empty stage, and the
 // link to a separate WAL volume if there was one. Only an unfinished copy is deleted.
-func (d *driver) clearDataDir(ctx context.Context) error {
+// The major version says which files in the tablespaces' locations go with it.
+func (d *driver) clearDataDir(ctx context.Context, major int) error {
 	if err := d.owner.makeDir(d.dataDir, 0o700); err != nil {
 		return err
 	}
@@ -74,6 +74,11 @@ func (d *driver) clearDataDir(ctx context.Context) error {
 		}
 	}
 	stage := d.path(stageName)
+	for _, link := range tablespaceLinks(stage) {
+		if err := d.owner.remove(tablespaceFiles(link, major)...); err != nil {
+			return err
+		}
+	}
 	if err := d.owner.remove(stage); err != nil {
 		return err
 	}
@@ -87,8 +92,8 @@ func (d *driver) clearDataDir(ctx context.Context) error {
 		groups[""] = slices.DeleteFunc(groups[""], func(path string) bool { return path == d.path("pg_wal") })
 		groups["pg_wal"] = entriesOf(resolved(d.path("pg_wal")))
 	}
-	for _, dir := range tablespaceDirs(d.dataDir) {
-		groups["tablespace-"+filepath.Base(filepath.Dir(dir))] = []string{dir}
+	for _, link := range tablespaceLinks(d.dataDir) {
+		groups["tablespace-"+filepath.Base(link)] = tablespaceFiles(link, major)
 	}
 	if len(groups[""]) == 0 && len(groups["pg_wal"]) == 0 {
 		return nil
@@ -119,21 +124,6 @@ func entriesOf(dir string) []string {
 		}
 	}
 	return paths
-}
-
-// tablespaceDirs returns where a data directory's tablespaces keep their files.
-func tablespaceDirs(dataDir string) []string {
-	version, _ := os.ReadFile(filepath.Join(dataDir, "PG_VERSION"))
-	prefix := "PG_" + strings.TrimSpace(string(version)) + "_"
-	var dirs []string
-	for _, link := range entriesOf(filepath.Join(dataDir, "pg_tblspc")) {
-		for _, dir := range entriesOf(link) {
-			if strings.HasPrefix(filepath.Base(dir), prefix) {
-				dirs = append(dirs, dir)
-			}
-		}
-	}
-	return dirs
 }
 
 func (d *driver) moveAside(ctx context.Context, paths []string, dir string) error {

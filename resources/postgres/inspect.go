@@ -140,8 +140,13 @@ func (d *driver) examine(ctx context.Context) (holding, error) {
 		return holding{}, err
 	}
 	server, running := d.findPostmaster()
-	if !running && info.ModTime().Equal(d.stopped.controlWritten) {
-		return d.stopped.holding, nil
+	if !running {
+		if err := d.checkTablespaces(); err != nil {
+			return holding{}, err
+		}
+		if info.ModTime().Equal(d.stopped.controlWritten) {
+			return d.stopped.holding, nil
+		}
 	}
 	d.stopped = stoppedCopy{}
 	var h holding
@@ -149,8 +154,8 @@ func (d *driver) examine(ctx context.Context) (holding, error) {
 		return holding{}, err
 	}
 	var replayed wal.LSN
-	if running && server.ours && server.status == "standby" {
-		if r, err := d.askBriefly(ctx, "SELECT pg_last_wal_replay_lsn()"); err == nil {
+	if running && server.ours && server.accepts() {
+		if r, err := d.askBriefly(ctx, "SELECT pg_last_wal_replay_lsn() WHERE pg_is_in_recovery()"); err == nil {
 			replayed = r.lsn(0)
 		}
 	}

@@ -22,11 +22,11 @@ const pidName = "postmaster.pid"
 // postmaster is the server's first process.
 type postmaster struct {
 	proc.ID
-	status string // "starting", "standby", "ready" or "stopping"; empty at the very first
+	status string // "starting", "ready" (a standby too) or "stopping"; empty at the very first
 	ours   bool   // it reads Picket's configuration
 }
 
-func (p postmaster) accepts() bool { return p.status == "ready" || p.status == "standby" }
+func (p postmaster) accepts() bool { return p.status == "ready" }
 
 func (o options) configArgument() string { return "--config-file=" + o.path(confName) }
 

@@ -145,14 +145,22 @@ func (d *driver) rewind(ctx context.Context, dir string, s source) error {
 }
 
 func (d *driver) clone(ctx context.Context, dir string, s source) error {
-	if err := d.clearDataDir(ctx); err != nil {
+	locations, err := d.tablespacesOf(ctx, s)
+	if err != nil {
+		return err
+	}
+	if err := d.clearDataDir(ctx, s.major); err != nil {
+		return err
+	}
+	args, err := d.stageTablespaces(locations, s.major)
+	if err != nil {
 		return err
 	}
 	d.host.Progress("cloning " + s.node)
-	args := []string{
+	args = append(args,
 		"--pgdata", d.path(stageName), "--dbname", d.conninfo(s, "picket clone"), "--slot", slotName(d.host.Node),
 		"--wal-method=stream", "--checkpoint=fast", "--no-manifest", "--no-password", "--progress",
-	}
+	)
 	if target := resolved(d.path("pg_wal")); exists(d.path("pg_wal")) {
 		args = append(args, "--waldir", target)
 	}
@@ -160,6 +168,9 @@ func (d *driver) clone(ctx context.Context, dir string, s source) error {
 		return err
 	}
 	if _, err := d.owner.update(d.path(stageName, standbySignal), "", durable); err != nil {
+		return err
+	}
+	if err := d.installTablespaces(); err != nil {
 		return err
 	}
 	return d.install()
@@ -176,7 +187,7 @@ func (d *driver) create(ctx context.Context) error {
 	}
 	d.host.Progress("creating the database")
 	defer d.host.Progress("")
-	if err := d.clearDataDir(ctx); err != nil {
+	if err := d.clearDataDir(ctx, d.dataMajor()); err != nil {
 		return err
 	}
 	// C.UTF-8 sorts alike on every node, whatever their C libraries.

@@ -111,8 +111,9 @@ func (d *driver) becomePrimary(ctx context.Context, id proc.ID, r role) error {
 			announced = true
 			d.host.Progress("replaying WAL")
 		}
+		standby := exists(d.path(standbySignal))
 		// A postmaster without a status has yet to install its signal handlers.
-		if server.status != "" && time.Since(asked) > askAgain && exists(d.path(standbySignal)) {
+		if server.status != "" && time.Since(asked) > askAgain && standby {
 			asked = time.Now()
 			if _, err := d.owner.update(d.path(promoteSignal), "", volatile); err != nil {
 				return false, err
@@ -126,7 +127,7 @@ func (d *driver) becomePrimary(ctx context.Context, id proc.ID, r role) error {
 		}
 		answer, err := only(d.query(ctx, "SELECT pg_is_in_recovery(), current_setting('wal_level'), current_setting('max_wal_senders')"))
 		switch {
-		case isTransient(err), err != nil && server.status == "standby": // promotion needs no session
+		case isTransient(err), err != nil && standby: // promotion needs no session
 			return false, nil
 		case err != nil:
 			return false, fmt.Errorf("log in as superuser %s: %w", d.user, err)
