@@ -1,9 +1,9 @@
-// Package bench measures Picket in the lab, and fails when a target is missed.
-// Its tests need the build tag bench and a quiet machine:
+// Package bench measures Picket beside Pacemaker, keepalived and Patroni, in
+// the same lab and from outside, and fails when a target is missed. Its tests
+// need the build tag bench, root and a quiet machine. docs/benchmarks.md gives
+// the method and the flags.
 //
-//	make bench
-//	make bench TESTFLAGS='-run Outage -runs 20 -tolerance 500ms -target 600ms'
-//
-// A contender sets up something to measure, a fault is done to it, and a
-// figure summarises the runs. Each of the three can be added to on its own.
+// A contender sets up something to measure, a fault is done to it, a job repeats
+// that trial, and a figure summarises the runs. The rows of the final table
+// compare figures by name.
 package bench
