@@ -170,6 +170,9 @@ type Traits struct {
 	NeedsFence bool
 	// Exclusive names what no two resources may share, such as an address.
 	Exclusive string
+	// Local is like Exclusive, for something that each node has one of, such as a
+	// systemd unit. Its service may run everywhere.
+	Local string
 }
 
 // Kind describes one kind of resource.

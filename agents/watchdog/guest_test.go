@@ -34,16 +34,25 @@ func expect(t *testing.T, m *qemu.Machine, step, result string) {
 
 func expectResetOnTime(t *testing.T, m *qemu.Machine) {
 	t.Helper()
+	expectResetAfter(t, m, timeout*3/4)
+}
+
+// expectResetAfter checks that a starved guest lives no longer than the timeout,
+// and returns its last lines.
+func expectResetAfter(t *testing.T, m *qemu.Machine, earliest time.Duration) []string {
+	t.Helper()
 	var lived time.Duration
-	for _, line := range m.AwaitReset() {
+	console := m.AwaitReset()
+	for _, line := range console {
 		if after, err := time.ParseDuration(strings.TrimPrefix(line, "alive after ")); err == nil {
 			lived = max(lived, after)
 		}
 	}
 	// The emulated chip's clock, and the kernel's timers, are a few per cent off.
-	if lived < timeout*3/4 || lived > timeout*11/10 {
+	if lived < earliest || lived > timeout*11/10 {
 		t.Errorf("the guest was last alive %s after the last feeding, want about %s", lived, timeout)
 	}
+	return console
 }
 
 func TestInteropHostLivesWhileFedOrDisarmedAndIsResetWhenStarved(t *testing.T) {

@@ -49,7 +49,7 @@ func isService(unit string) bool { return path.Ext(unit) == ".service" }
 
 func check(v param.Values) (resources.Traits, []param.Problem) {
 	unit := unitName(v)
-	traits := resources.Traits{NeedsFence: path.Ext(unit) == ".mount"}
+	traits := resources.Traits{NeedsFence: path.Ext(unit) == ".mount", Local: "unit " + unit}
 	switch {
 	case !validName.MatchString(unit) || len(unit) > 255:
 		return traits, []param.Problem{{Key: "unit", Cause: fmt.Sprintf("%q is not the name of a unit", v.String("unit")),

@@ -27,9 +27,10 @@ type Moto struct {
 
 var listening = regexp.MustCompile(`Running on (http://\S+?:\d+)`)
 
-// StartMoto runs moto on loopback until the test ends.
+// StartMoto calls Isolate, and runs moto on loopback until the test ends.
 func StartMoto(t *testing.T) Moto {
 	t.Helper()
+	Isolate()
 	cmd := exec.Command(repo.Tool(t, "moto", "moto_server"), "-H", "127.0.0.1", "-p", "0")
 	// botocore takes an empty variable for a value.
 	cmd.Env = slices.DeleteFunc(slices.Clone(Environment), func(setting string) bool { return strings.HasSuffix(setting, "=") })

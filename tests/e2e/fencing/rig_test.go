@@ -176,14 +176,21 @@ type record interface {
 	PoweredOff(since time.Time) (time.Time, bool)
 }
 
-// expectTakeoverAfter waits until b serves under a larger token, and checks that
-// it had the address only after the power of a was off.
+// expectTakeoverAfter waits until b serves under a larger token, and only after
+// the device's fence.
 func (r *rig) expectTakeoverAfter(device record) lab.Answer {
 	r.Helper()
 	answer := r.awaitAnswer(r.b)
 	if answer.Token <= r.first.Token {
 		r.Errorf("the token went from %d to %d", r.first.Token, answer.Token)
 	}
+	r.expectHeldOnlyAfter(device)
+	return answer
+}
+
+// expectHeldOnlyAfter checks that b had the address only after the power of a was off.
+func (r *rig) expectHeldOnlyAfter(device record) {
+	r.Helper()
 	off, cut := device.PoweredOff(r.first.At)
 	if !cut {
 		r.Fatal("b took over, and the power of a was never cut")
@@ -194,7 +201,6 @@ func (r *rig) expectTakeoverAfter(device record) lab.Answer {
 		}
 	}
 	r.expectUntouched(r.b)
-	return answer
 }
 
 // expectRecovery heals the network, and waits until a has power and is a member again.

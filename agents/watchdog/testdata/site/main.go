@@ -1,0 +1,122 @@
+// Command site runs a whole cluster on a QEMU guest's loopback. Node a holds a
+// service and has the guest's watchdog as its only fence. The arguments say what
+// is then done to the cluster, step by step.
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	tick = 100 * time.Millisecond
+	long = 8 * time.Second
+)
+
+const config = `[cluster]
+name = "guest"
+key_file = "/tmp/key"
+tolerance = "1s"
+[node.a]
+addresses = ["127.0.0.1"]
+[[node.a.fence]]
+agent = "watchdog"
+timeout = "2s"
+[node.b]
+addresses = ["127.0.0.2"]
+[[node.b.fence]]
+agent = "ipmi"
+ip = "127.0.0.4"
+username = "absent"
+password_file = "/tmp/password"
+[witness.w]
+addresses = ["127.0.0.3"]
+[service.web]
+prefer = ["a"]
+[[service.web.resource]]
+kind = "process"
+command = ["/site", "serve"]
+environment = { PICKET_QEMU_GUEST = "1" }
+`
+
+var members = map[string]*exec.Cmd{}
+
+func main() {
+	if os.Getenv("PICKET_QEMU_GUEST") != "1" {
+		log.Fatal("this program resets its host, and is only for QEMU guests")
+	}
+	for _, step := range os.Args[1:] {
+		fmt.Printf("%s: %v\n", step, do(step))
+	}
+}
+
+func do(step string) string {
+	action, name, _ := strings.Cut(step, "-")
+	switch action {
+	case "serve":
+		must(os.WriteFile("/dev/console", []byte("serving on "+os.Getenv("PICKET_NODE")+"\n"), 0))
+		time.Sleep(time.Hour)
+	case "found":
+		found()
+	case "freeze":
+		must(members[name].Process.Signal(syscall.SIGSTOP))
+	case "kill":
+		must(members[name].Process.Kill())
+	case "stop":
+		must(members[name].Process.Signal(syscall.SIGTERM))
+		must(members[name].Wait())
+	case "wait":
+		time.Sleep(long)
+	case "starve":
+		for start := time.Now(); time.Since(start) < long; time.Sleep(tick) {
+			fmt.Println("alive after", time.Since(start))
+		}
+		log.Fatal("never reset")
+	default:
+		log.Fatalf("unknown step %q", step)
+	}
+	state, err := os.ReadFile("/sys/class/watchdog/watchdog0/state")
+	must(err)
+	return "the watchdog is " + strings.TrimSpace(string(state))
+}
+
+// found starts the members, and returns once the service runs.
+func found() {
+	must(os.WriteFile("/tmp/picket.toml", []byte(config), 0o600))
+	must(os.WriteFile("/tmp/password", []byte("unused\n"), 0o600))
+	must(os.Mkdir("/tmp/witness", 0o700))
+	must(exec.Command("/picket", "key", "new", "/tmp/key").Run())
+	text, err := exec.Command("/picket", "witness-config", "--config", "/tmp/picket.toml", "w").Output()
+	must(err)
+	must(os.WriteFile("/tmp/witness/guest.toml", text, 0o600))
+
+	members["w"] = exec.Command("/picket-witness", "--config-dir", "/tmp/witness", "--state-dir", "/tmp/w")
+	for _, node := range []string{"a", "b"} {
+		members[node] = exec.Command("/picketd", "--config", "/tmp/picket.toml", "--node", node,
+			"--state-dir", "/tmp/"+node, "--socket", "/run/"+node+"/picket.sock")
+	}
+	for _, member := range members {
+		member.Stdout, member.Stderr = os.Stdout, os.Stderr
+		must(member.Start())
+	}
+	for range 60 {
+		time.Sleep(time.Second)
+		// The exit status also reflects that b's BMC does not exist.
+		status, _ := exec.Command("/picket", "--socket", "/run/a/picket.sock", "status", "--json").Output()
+		if strings.Contains(string(status), `"running"`) {
+			return
+		}
+	}
+	log.Fatal("the service never ran")
+}
+
+func must(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}

@@ -1,0 +1,261 @@
+package guards
+
+import (
+	"bytes"
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+
+	"github.com/picket-ha/picket/internal/config"
+	"github.com/picket-ha/picket/internal/lab"
+	"github.com/picket-ha/picket/internal/lab/cluster"
+	"github.com/picket-ha/picket/quorum"
+	"github.com/picket-ha/picket/quorum/ledger"
+	"github.com/picket-ha/picket/quorum/store"
+)
+
+func portOf(h *lab.Host) netip.AddrPort { return netip.AddrPortFrom(h.Addr(lab.LAN), 7846) }
+
+func randomBytes(n int) []byte {
+	b := make([]byte, n)
+	_, _ = rand.Read(b) // never fails
+	return b
+}
+
+// seal makes a memberlist packet of a message for the named cluster.
+func (r *rig) seal(key []byte, clusterName string, e quorum.Envelope) []byte {
+	r.Helper()
+	const encryptionVersion, userMessage = 1, 8
+	block, err := aes.NewCipher(key)
+	r.must(err)
+	aead, err := cipher.NewGCMWithRandomNonce(block)
+	r.must(err)
+	plain := append([]byte{userMessage}, e.Encode()...)
+	packet, err := memberlist.AddLabelHeaderToPacket(aead.Seal([]byte{encryptionVersion}, nil, plain, []byte(clusterName)), clusterName)
+	r.must(err)
+	return packet
+}
+
+// clusterID reads the cluster's identity, for which b's daemon is restarted.
+func (r *rig) clusterID() ledger.ID {
+	r.Helper()
+	r.b.Process(cluster.Daemon).Kill()
+	saved, err := store.Read(r.b.Path(cluster.StateDir))
+	r.must(err)
+	r.must(r.b.Restart(cluster.Daemon))
+	state, err := quorum.Inspect(saved)
+	r.must(err)
+	r.mark()
+	return state.Cluster
+}
+
+// packets returns one that retires the member that accepts it, which cannot be
+// missed, and spoilt copies of it.
+func (r *rig) packets() (good []byte, spoilt [][]byte) {
+	r.Helper()
+	keys, err := config.LoadKeys(r.a.Path(cluster.KeyFile))
+	r.must(err)
+	key, id := keys[0].Transport().Bytes(), r.clusterID()
+	message := quorum.Envelope{Version: quorum.WireVersion, Cluster: id + 1, From: "stranger", Supersedes: id}
+	good = r.seal(key, r.Name, message)
+
+	foreign := r.seal(key, "other", message)
+	body, _, err := memberlist.RemoveLabelHeaderFromPacket(foreign)
+	r.must(err)
+	relabelled, err := memberlist.AddLabelHeaderToPacket(body, r.Name)
+	r.must(err)
+	unencrypted, err := memberlist.AddLabelHeaderToPacket(append([]byte{8}, message.Encode()...), r.Name)
+	r.must(err)
+	oversized := message
+	oversized.Welcome = randomBytes(60_000)
+	// A cluster of the same name and key, founded at another time.
+	namesake := quorum.Envelope{
+		Version: quorum.WireVersion, Cluster: id + 1, From: "w", To: "a",
+		Roster: &quorum.Roster{Number: 1 << 40, IDs: map[string]ledger.ID{"w": 1}, Addresses: map[string][]string{}},
+	}
+	spoilt = [][]byte{
+		r.seal(randomBytes(len(key)), r.Name, message), foreign, relabelled, unencrypted,
+		r.seal(key, r.Name, namesake), r.seal(key, r.Name, oversized),
+		slices.Concat(good, []byte{0}), slices.Concat(good, randomBytes(2000)), randomBytes(65_000),
+	}
+	for i := range good {
+		flipped := bytes.Clone(good)
+		flipped[i] ^= 1
+		spoilt = append(spoilt, good[:i], flipped)
+	}
+	return good, spoilt
+}
+
+func (r *rig) socketOf(h *lab.Host) *net.UDPConn {
+	r.Helper()
+	conn, err := h.ListenUDP(netip.AddrPort{})
+	r.must(err)
+	r.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+// pour opens a stream from the client to a member, and writes data to it.
+func (r *rig) pour(to *lab.Host, data []byte) error {
+	var conn net.Conn
+	err := r.Client.Do(func() (err error) {
+		conn, err = net.DialTimeout("tcp", portOf(to).String(), 10*time.Second)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := conn.SetDeadline(time.Now().Add(time.Second)); err != nil {
+		return err
+	}
+	_, _ = conn.Write(data) // the member may hang up at any point
+	return nil
+}
+
+func TestForeignTruncatedAndOversizedPacketsChangeNothing(t *testing.T) {
+	r := newRig(t).start()
+	good, spoilt := r.packets()
+	socket := r.socketOf(r.Client)
+	for _, packet := range spoilt {
+		for _, h := range r.Members() {
+			_, err := socket.WriteToUDPAddrPort(packet, portOf(h))
+			r.must(err)
+			r.must(r.pour(h, packet))
+		}
+	}
+	r.expectUnchanged()
+
+	// They were refused for their flaws alone.
+	_, err := socket.WriteToUDPAddrPort(good, portOf(r.Witness))
+	r.must(err)
+	r.awaitLog(r.Witness, "recovered on stranger")
+}
+
+func TestAStreamOfBadPacketsAndConnectionsCostsNoLease(t *testing.T) {
+	const mostPackets, mostStreams = 300_000, 3000 // to each member
+	r := newRig(t).start()
+	_, spoilt := r.packets()
+	logged := len(r.a.Log())
+	ctx, cancel := context.WithTimeout(t.Context(), 4*tolerance)
+	defer cancel()
+	var senders sync.WaitGroup
+	var packets, streams atomic.Int64
+	for _, h := range r.Members() {
+		socket := r.socketOf(r.Client)
+		senders.Go(func() {
+			for i := 0; i < mostPackets && ctx.Err() == nil; i++ {
+				if _, err := socket.WriteToUDPAddrPort(spoilt[i%len(spoilt)], portOf(h)); err == nil {
+					packets.Add(1)
+				}
+			}
+		})
+		senders.Go(func() {
+			for i := 0; i < mostStreams && ctx.Err() == nil; i++ {
+				if r.pour(h, spoilt[i%len(spoilt)]) == nil {
+					streams.Add(1)
+				}
+			}
+		})
+	}
+	senders.Wait()
+	if t.Logf("sent %d packets and %d streams", packets.Load(), streams.Load()); packets.Load() == 0 || streams.Load() == 0 {
+		t.Error("the stream never left")
+	}
+	r.expectUnchanged()
+	if grown := r.a.Log()[logged:]; len(grown) > 4<<10 {
+		t.Errorf("the log grew by %d bytes", len(grown))
+	}
+}
+
+// record keeps all that the hosts send from now on.
+func (r *rig) record(hosts ...*lab.Host) (replay func(to ...*lab.Host) (frames int)) {
+	r.Helper()
+	var recordings []func(*lab.Host) int
+	for _, h := range hosts {
+		recording, err := h.Record(lab.LAN)
+		r.must(err)
+		recordings = append(recordings, recording)
+	}
+	return func(to ...*lab.Host) (frames int) {
+		for _, h := range to {
+			for _, recording := range recordings {
+				frames += recording(h)
+			}
+		}
+		return frames
+	}
+}
+
+func TestReplayedFoundingAndOrdersChangeNothing(t *testing.T) {
+	r := newRig(t)
+	replay := r.record(r.Members()...)
+	r.start()
+	r.picket("move", "web", "b")
+	r.picket("move", "web", "a")
+	replayAll := func() {
+		r.mark()
+		frames := replay(r.Members()...)
+		if t.Logf("replayed %d frames", frames); frames == 0 {
+			t.Error("nothing was recorded")
+		}
+		r.expectUnchanged()
+	}
+	replayAll()
+
+	// New runs remember nothing of what the old ones saw.
+	r.must(r.b.Restart(cluster.Daemon))
+	r.mark()
+	r.must(r.Witness.Restart(cluster.WitnessDaemon))
+	replayAll()
+}
+
+// replayUntil repeats a replay until done returns nil.
+func (r *rig) replayUntil(replay func() int, done func() error) {
+	r.Helper()
+	frames := 0
+	r.must(r.Lab.Wait(r.ctx(), func() error {
+		frames += replay()
+		return done()
+	}))
+	if frames == 0 {
+		r.Error("nothing was replayed")
+	}
+}
+
+func TestReplayedHeartbeatsKeepNoDeadNodeAlive(t *testing.T) {
+	r := newRig(t)
+	replay := r.record(r.a.Host)
+	r.start()
+	r.a.Crash()
+	r.replayUntil(func() int { return replay(r.b.Host, r.Witness) }, func() error {
+		if _, off := r.a.BMC.PoweredOff(time.Time{}); !off || !slices.Contains(r.Lab.Holders(address.Addr()), r.b.Host) {
+			return fmt.Errorf("b has not taken over; the BMC of a recorded %+v", r.a.BMC.Commands())
+		}
+		return nil
+	})
+}
+
+func TestReplayedAcknowledgementsProlongNoLease(t *testing.T) {
+	r := newRig(t)
+	replay := r.record(r.b.Host, r.Witness)
+	r.start()
+	r.b.Crash()
+	r.Witness.Crash()
+	r.replayUntil(func() int { return replay(r.a.Host) }, func() error {
+		if s, err := r.a.Status(r.ctx()); err != nil || s.Quorate || len(r.Lab.Holders(address.Addr())) > 0 {
+			return fmt.Errorf("a carries on alone: %+v, %w", s, err)
+		}
+		return nil
+	})
+}
