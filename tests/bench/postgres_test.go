@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"cmp"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -19,28 +18,23 @@ import (
 // switchover in all.
 const postgresAllowance = 500 * time.Millisecond
 
-func TestPostgresCrash(t *testing.T) {
-	tolerance := cmp.Or(*tolerance, 3*time.Second)
-	measure(t, cmp.Or(*target, tolerance+postgresAllowance), func(t *testing.T) (time.Duration, []phase) {
-		return postgresCrash(t, tolerance)
-	})
-}
+func TestPostgresCrash(t *testing.T) { measure(t, defaultTolerance+postgresAllowance, postgresCrash) }
 
 func TestPostgresSwitchover(t *testing.T) { measure(t, postgresAllowance, postgresSwitchover) }
 
-func picketPostgres(t *testing.T, tolerance time.Duration) *pgtest.Cluster {
+func picketPostgres(t *testing.T) *pgtest.Cluster {
 	// On a real disk, because syncs are on the path of a promotion.
-	c := pgtest.NewCluster(t, lab.Options{Dir: t.TempDir()}, cluster.Options{Tolerance: tolerance})
+	c := pgtest.NewCluster(t, lab.Options{Dir: t.TempDir()}, cluster.Options{})
 	c.Create(t)
 	return c
 }
 
 // postgresCrash is the time from the last write that a crashed primary
 // acknowledged to the first on its standby.
-func postgresCrash(t *testing.T, tolerance time.Duration) (time.Duration, []phase) {
-	c := picketPostgres(t, tolerance)
+func postgresCrash(t *testing.T) (time.Duration, []phase) {
+	c := picketPostgres(t)
 	before, after := c.App().Outage(t, func() {
-		time.Sleep(time.Second + rand.N(tolerance)) // to land anywhere between two heartbeats
+		time.Sleep(time.Second + rand.N(defaultTolerance)) // to land anywhere between two heartbeats
 		c.Nodes[0].Crash()
 	})
 	_, up := addressMove(t, c)
@@ -58,7 +52,7 @@ func postgresCrash(t *testing.T, tolerance time.Duration) (time.Duration, []phas
 // postgresSwitchover is the longest pause in writes during `picket move`, with
 // pgbench running flat out until the old primary ends its sessions.
 func postgresSwitchover(t *testing.T) (time.Duration, []phase) {
-	c := picketPostgres(t, 3*time.Second)
+	c := picketPostgres(t)
 	pgbench := func(args ...string) lab.Program {
 		return lab.Program{
 			Argv: slices.Concat([]string{"pgbench", "-h", c.Address.Addr().String(), "-U", pgtest.User}, args, []string{"postgres"}),
