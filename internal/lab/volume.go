@@ -26,10 +26,13 @@ type Volume struct {
 
 // AddVolume puts an empty file system of 32 MiB under one of the host's disks,
 // and reboots the host. It needs real root, mkfs.ext4 and mount.
-func (h *Host) AddVolume(disk string) (_ *Volume, err error) {
+func (h *Host) AddVolume(disk string) (*Volume, error) { return h.AddVolumeOfSize(disk, 32) }
+
+// AddVolumeOfSize is AddVolume for any number of MiB.
+func (h *Host) AddVolumeOfSize(disk string, mebibytes int) (_ *Volume, err error) {
 	dir := h.Path(disk)
 	for _, argv := range [][]string{
-		{"mkfs.ext4", "-q", "-b", "4096", "-m", "0", dir + ".img", "32M"},
+		{"mkfs.ext4", "-q", "-b", "4096", "-m", "0", dir + ".img", fmt.Sprint(mebibytes, "M")},
 		{"mount", "-o", "loop", dir + ".img", dir},
 	} {
 		program, err := lookPath(argv[0])
@@ -54,18 +57,36 @@ func (h *Host) AddVolume(disk string) (_ *Volume, err error) {
 	return v, os.Remove(filepath.Join(dir, "lost+found"))
 }
 
+// mayBreak fails the lab unless the directory is a file system of its own. Fill
+// and Freeze would otherwise reach whichever of the machine's holds it.
+func (v *Volume) mayBreak() bool {
+	var self, parent unix.Stat_t
+	fd := int(v.root.Fd())
+	err := errors.Join(unix.Fstat(fd, &self), unix.Fstatat(fd, "..", &parent, 0))
+	if err == nil && self.Dev == parent.Dev {
+		err = errors.New("it is on the same device as its parent, so no volume is mounted there")
+	}
+	if err != nil {
+		v.host.lab.Check(fmt.Errorf("will not fill or freeze %s: %w", v.root.Name(), err))
+	}
+	return err == nil
+}
+
 // Fill takes every free block, until free is called.
 func (v *Volume) Fill() (free func()) {
+	if !v.mayBreak() {
+		return func() {}
+	}
 	v.Thaw()
 	v.host.note("disk full")
 	// A file without a name is in nobody's way.
-	filler, err := os.OpenFile(v.root.Name(), os.O_WRONLY|unix.O_TMPFILE, 0o600)
+	filler, err := unix.Openat(int(v.root.Fd()), ".", unix.O_WRONLY|unix.O_TMPFILE|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		v.host.lab.Check(ignoreFull(err))
 		return func() {}
 	}
 	for size, step := int64(0), int64(4<<20); step >= 4096; {
-		if err := unix.Fallocate(int(filler.Fd()), 0, size, step); err == nil {
+		if err := unix.Fallocate(filler, 0, size, step); err == nil {
 			size += step
 		} else if !errors.Is(err, unix.EINTR) {
 			v.host.lab.Check(ignoreFull(err))
@@ -74,7 +95,7 @@ func (v *Volume) Fill() (free func()) {
 	}
 	return func() {
 		v.Thaw()
-		v.host.lab.Check(filler.Close())
+		v.host.lab.Check(unix.Close(filler))
 		v.host.note("disk has room")
 	}
 }
@@ -86,9 +107,19 @@ func ignoreFull(err error) error {
 	return err
 }
 
+// Fail makes every write fail for good, as ext4 does after a disk error.
+func (v *Volume) Fail() {
+	v.Thaw()
+	v.host.lab.Check(unix.Mount("", v.root.Name(), "", unix.MS_REMOUNT, "abort"))
+	v.host.note("disk failed")
+}
+
 // Freeze makes every write wait, beyond the reach of SIGKILL, until Thaw or the
 // host's death. It does nothing to a host that is down.
 func (v *Volume) Freeze() {
+	if !v.mayBreak() {
+		return
+	}
 	canary, err := v.host.Start(Program{Argv: []string{"sleep", "infinity"}})
 	if err != nil {
 		return
