@@ -8,11 +8,13 @@ LINT = $(if $(filter $(LINT_VERSION),$(shell golangci-lint version --short 2>/de
 PKGS ?= ./...
 # Never cached: the lab's tests build the daemons, which go test cannot see.
 GOTEST = go test -count=1
+# Without the race detector, which makes a seed ten times slower and has one thread to watch.
+SIMULATE = $(GOTEST) ./tests/sim -run Seeds -timeout 0 -v -seeds
 
 # Debian keeps the servers that tests start off an ordinary user's PATH.
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: build demo test test-interop soak bench lint modules clean
+.PHONY: build demo test test-interop soak mutants bench lint modules clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -23,6 +25,7 @@ demo: build
 test: modules
 	@.ci/install test
 	$(GOTEST) -race $(TESTFLAGS) $(PKGS)
+	$(if $(filter ./...,$(PKGS)),$(SIMULATE) 5000)
 
 test-interop: modules
 	@.ci/install test interop
@@ -31,6 +34,10 @@ test-interop: modules
 soak: modules
 	@.ci/install test
 	$(GOTEST) -tags soak -run '^TestSoak' -p 1 -timeout 0 -v $(TESTFLAGS) $(PKGS)
+	$(if $(filter ./...,$(PKGS)),$(SIMULATE) 1000000)
+
+mutants:
+	go run ./tests/mutants
 
 bench: modules
 	@.ci/install test bench

@@ -69,6 +69,9 @@ func (p *planner) barsUnit(u *Unit, node string, why purpose) *Obstacle {
 // that are there already and must part, the later by name yields if it can.
 func (p *planner) conflict(u *Unit, node string, held bool) *Obstacle {
 	for _, other := range u.apart {
+		if other.group == p.gone {
+			continue
+		}
 		there := p.service(other).Hold.Node == node || p.wanted(other) && p.granted(other.group, node)
 		if other.Service.Everywhere && other.Nodes[0] == node && p.wanted(other) ||
 			there && (!held || other.Name < u.Name || p.confined(other, node)) {

@@ -108,6 +108,8 @@ func (p *planner) reasonToLeave(g *group, node, moveTo string) string {
 			}
 		} else if o := p.conflict(u, node, true); o != nil {
 			reason = o.Reason
+		} else if other := p.shutOut(u, node); other != nil {
+			reason = fmt.Sprintf("it makes room for %s, which it is kept apart from and which can run nowhere else", other.Name)
 		}
 	}
 	if s := g.units[0].Service; s.Everywhere && p.state.Member(node).Drained && !p.reliedOn(s, node) ||
@@ -115,6 +117,23 @@ func (p *planner) reasonToLeave(g *group, node, moveTo string) string {
 		return reason
 	}
 	return ""
+}
+
+// shutOut returns a unit that is down only because u's group has the node, or nil.
+func (p *planner) shutOut(u *Unit, node string) *Unit {
+	held := func(u *Unit) bool { return p.service(u).Held() }
+	for _, other := range u.apart {
+		if held(other) || !p.wanted(other) || p.state.Unmanaged(p.service(other)) ||
+			slices.ContainsFunc(other.group.units, held) || len(p.candidates(other.group)) > 0 {
+			continue
+		}
+		p.gone = u.group
+		o := p.bars(other.group, node, automatic)
+		if p.gone = nil; o == nil {
+			return other
+		}
+	}
+	return nil
 }
 
 // reliedOn reports whether the node holds anything that runs with or after its

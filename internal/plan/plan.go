@@ -20,6 +20,7 @@ type planner struct {
 	room      map[*group][]string // the answers of candidates
 	stopped   map[*Unit]string    // the stopped service that keeps each unit down
 	load      map[string]int      // holds and grants, by node
+	gone      *group              // is supposed to have left its node, for one question
 }
 
 func newPlanner(m *Model, s *ledger.State) *planner {

@@ -122,7 +122,7 @@ var faults = slices.Concat(blows(), []fault{
 		return "repeat and delay packets", func() { w.net.duplicate, w.net.straggler = 0, 0 }
 	},
 	onHost("cut the power of", func(h *host) func() { h.powerOff(); return h.powerOn }),
-	onHost("step the wall clock of", func(h *host) func() { h.wall += h.upTo(2*h.wallStep) - h.wallStep; return nil }),
+	onHost("step the wall clock of", func(h *host) func() { h.wall += time.Duration(h.rng.NormFloat64() * float64(h.wallStep)); return nil }),
 	onHost("reboot", func(h *host) func() { h.reboot(); return nil }),
 	onHost("shut down the daemon of", func(h *host) func() {
 		if d := h.daemon; d != nil && d.control != nil {

@@ -31,7 +31,19 @@ func (w *World) Settle() {
 
 // RunSeed makes up a cluster and its misfortunes, and returns the world after them.
 func RunSeed(seed uint64, trace io.Writer) *World {
-	w := NewWorld(seed, randomCluster(&World{rng: rand.New(rand.NewPCG(seed, 1))}), trace)
+	w := randomWorld(seed, trace)
+	w.live()
+	if err := w.judge.broken; err != nil {
+		w.judge.broken = fmt.Errorf("seed %d, at %v: %w", seed, w.now.Round(time.Millisecond), err)
+	}
+	return w
+}
+
+func randomWorld(seed uint64, trace io.Writer) *World {
+	return NewWorld(seed, randomCluster(&World{rng: rand.New(rand.NewPCG(seed, 1))}), trace)
+}
+
+func (w *World) live() {
 	t := w.tolerance()
 	w.logf("tolerance %v, nodes %v, %d witnesses, services %+v", t, w.config.Nodes, len(w.config.Witness), w.config.Services)
 	w.speed.compactEvery = pick(w, []int{0, 0, 12, 32})
@@ -40,10 +52,6 @@ func RunSeed(seed uint64, trace io.Writer) *World {
 	} else {
 		w.testFaults()
 	}
-	if err := w.judge.broken; err != nil {
-		w.judge.broken = fmt.Errorf("seed %d, at %v: %w", seed, w.now.Round(time.Millisecond), err)
-	}
-	return w
 }
 
 // testFaults lets faults overlap freely, the cluster's birth included.

@@ -37,7 +37,7 @@ type World struct {
 	byName map[string]*host
 	net    network
 	speed  speeds
-	// wallStep bounds a step of a wall clock.
+	// wallStep is the size of a typical step of a wall clock.
 	wallStep time.Duration
 	// watchdogTimeout stays as it is when the tolerance changes.
 	watchdogTimeout time.Duration
