@@ -57,8 +57,8 @@ func (h *Host) AddVolumeOfSize(disk string, mebibytes int) (_ *Volume, err error
 	return v, os.Remove(filepath.Join(dir, "lost+found"))
 }
 
-// mayBreak fails the lab unless the directory is a file system of its own. Fill
-// and Freeze would otherwise reach whichever of the machine's holds it.
+// mayBreak fails the lab unless the directory is a file system of its own. A
+// fault would otherwise reach whichever of the machine's holds it.
 func (v *Volume) mayBreak() bool {
 	var self, parent unix.Stat_t
 	fd := int(v.root.Fd())
@@ -67,7 +67,7 @@ func (v *Volume) mayBreak() bool {
 		err = errors.New("it is on the same device as its parent, so no volume is mounted there")
 	}
 	if err != nil {
-		v.host.lab.Check(fmt.Errorf("will not fill or freeze %s: %w", v.root.Name(), err))
+		v.host.lab.Check(fmt.Errorf("will not break %s: %w", v.root.Name(), err))
 	}
 	return err == nil
 }
@@ -109,6 +109,9 @@ func ignoreFull(err error) error {
 
 // Fail makes every write fail for good, as ext4 does after a disk error.
 func (v *Volume) Fail() {
+	if !v.mayBreak() {
+		return
+	}
 	v.Thaw()
 	v.host.lab.Check(unix.Mount("", v.root.Name(), "", unix.MS_REMOUNT, "abort"))
 	v.host.note("disk failed")
