@@ -18,9 +18,10 @@ import (
 // switchover in all.
 const postgresAllowance = 500 * time.Millisecond
 
-func TestPostgresCrash(t *testing.T) { measure(t, defaultTolerance+postgresAllowance, postgresCrash) }
-
-func TestPostgresSwitchover(t *testing.T) { measure(t, postgresAllowance, postgresSwitchover) }
+func TestPostgres(t *testing.T) {
+	t.Run("crash", func(t *testing.T) { measure(t, defaultTolerance+postgresAllowance, postgresCrash) })
+	t.Run("switchover", func(t *testing.T) { measure(t, postgresAllowance, postgresSwitchover) })
+}
 
 func picketPostgres(t *testing.T) *pgtest.Cluster {
 	// On a real disk, because syncs are on the path of a promotion.
