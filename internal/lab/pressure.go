@@ -8,8 +8,16 @@ import (
 	"time"
 )
 
+const busyLoop = "while :; do :; done"
+
 // BurnCPU runs that many busy loops on the host until stop, or its death.
-func (h *Host) BurnCPU(loops int) (stop func()) { return h.hog(loops, "while :; do :; done") }
+func (h *Host) BurnCPU(loops int) (stop func()) { return h.hog(loops, busyLoop) }
+
+// BurnIdleCPU is BurnCPU with loops that yield to every other process.
+func (h *Host) BurnIdleCPU(loops int) (stop func()) {
+	// Where the kernel shares time out by session, the session must yield too.
+	return h.hog(loops, "echo 19 >/proc/self/autogroup; chrt --idle --pid 0 $$ && "+busyLoop)
+}
 
 // ChurnMemory has the host take, write and give back that many MiB over and
 // over until stop, or its death.
@@ -31,14 +39,15 @@ func (h *Host) hog(copies int, script string) (stop func()) {
 	}
 }
 
-// Pause is Freeze, a wait and Thaw, timed inside the host at the highest
-// priority, so that a busy machine adds little. It returns a time that the
-// pause did not exceed.
+// Pause is Freeze, a wait and Thaw, timed inside the host, in real time if
+// this user may, so that a busy machine adds little. It returns a time that
+// the pause did not exceed.
 func (h *Host) Pause(ctx context.Context, d time.Duration) (time.Duration, error) {
 	// In the host's PID namespace, -1 is every process of the host but init and the caller.
-	const script = `from=${EPOCHREALTIME/./}; kill -STOP -1; sleep "$1"; kill -CONT -1; printf %dus $((${EPOCHREALTIME/./} - from))`
+	const script = `chrt --fifo --pid 1 $$
+from=${EPOCHREALTIME/./}; kill -STOP -1; sleep "$1"; kill -CONT -1; printf %dus $((${EPOCHREALTIME/./} - from))`
 	h.note(fmt.Sprintf("paused for %v", d))
-	out, err := h.Run(ctx, "nice", "-n", "-20", "bash", "-c", script, "pause", strconv.FormatFloat(d.Seconds(), 'f', 3, 64))
+	out, err := h.Run(ctx, "bash", "-c", script, "pause", strconv.FormatFloat(d.Seconds(), 'f', 3, 64))
 	if err != nil {
 		return 0, err
 	}

@@ -18,7 +18,7 @@ import (
 var (
 	faultCount = flag.Int("faults", 1000, "how many random faults to do")
 	duration   = flag.Duration("duration", time.Hour, "how long to provoke a false fence")
-	burners    = flag.Int("burners", 2*runtime.NumCPU(), "busy loops to run meanwhile; 0 if something else saturates the cores")
+	yield      = flag.Bool("yield", false, "other work loads the cores, so burn only the time that it leaves")
 )
 
 func TestSoakRandomFaultsKeepThePromises(t *testing.T) { randomFaults(t, *faultCount, 8) }
@@ -34,14 +34,19 @@ func TestSoakLoadLossAndPausesFenceNobody(t *testing.T) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	r := newRig(t, 1, cluster.Options{}, "").start()
 	history := r.history()
-	defer r.Client.BurnCPU(*burners)()
+	if *yield {
+		defer r.Client.BurnIdleCPU(runtime.NumCPU())()
+	} else {
+		defer r.Client.BurnCPU(2 * runtime.NumCPU())()
+	}
 	r.Lab.LoseEverywhere(5)
 
-	var pauses, full, overshot int
+	var pauses, full, overshot, runnable int
 	var longestMeasured time.Duration
 	began, before := time.Now(), r.cpuTimes()
 	for time.Since(began) < *duration && !t.Failed() {
 		h, length := r.Members()[random.IntN(len(r.Members()))], min(longest, time.Duration(random.Int64N(int64(longest*3/2))))
+		runnable += r.runnable()
 		measured, err := h.Pause(r.ctx(), length)
 		if err == nil && measured >= tolerance {
 			// Picket may act on such a pause, so what follows is not held against it.
@@ -63,6 +68,7 @@ func TestSoakLoadLossAndPausesFenceNobody(t *testing.T) {
 	}
 	after := r.cpuTimes()
 	busy := 1 - float64(after.idle-before.idle)/float64(after.all-before.all)
+	t.Logf("%.1f threads were runnable on average", float64(runnable)/float64(pauses+overshot))
 	t.Logf("%v with 5%% loss and %d cores %.1f%% busy: %d pauses, %d of them of %v, the longest measured %v; %d more overshot the tolerance and were not judged",
 		time.Since(began).Round(time.Second), runtime.NumCPU(), 100*busy, pauses, full, longest, longestMeasured.Round(time.Millisecond), overshot)
 
@@ -73,7 +79,7 @@ func TestSoakLoadLossAndPausesFenceNobody(t *testing.T) {
 		t.Errorf("the cluster recorded %+v", now[len(history):])
 	}
 	if busy < saturated {
-		t.Error("the run proves nothing, since the cores were not saturated; give more -burners")
+		t.Error("the run proves nothing, since the cores were not saturated")
 	}
 	if overshot > pauses/100 {
 		t.Error("the run proves nothing, since the test overshot too many pauses")
@@ -98,4 +104,14 @@ func (r *rig) cpuTimes() cpuTimes {
 	_, err = fmt.Sscanf(string(stat), "cpu %d %d %d %d %d %d %d %d", &user, &nice, &system, &idle, &iowait, &irq, &softirq, &steal)
 	r.must(err)
 	return cpuTimes{idle + iowait, user + nice + system + idle + iowait + irq + softirq + steal}
+}
+
+// runnable counts the machine's threads that have or want a core.
+func (r *rig) runnable() int {
+	r.Helper()
+	stat, err := os.ReadFile("/proc/stat")
+	r.must(err)
+	n, err := numberAfter("\nprocs_running ", stat)
+	r.must(err)
+	return n
 }
