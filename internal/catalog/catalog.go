@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	devices "github.com/picket-ha/picket/agents/builtin"
 	"github.com/picket-ha/picket/agents/watchdog"
@@ -24,11 +23,7 @@ func (Catalog) Device(agent string, table map[string]any) (param.Values, []param
 	if agent != config.WatchdogAgent {
 		return devices.Values(agent, table)
 	}
-	values, problems := param.Check(watchdog.Params, table)
-	if len(problems) == 0 && values.Duration("timeout") < time.Second {
-		problems = append(problems, param.Problem{Key: "timeout", Cause: "watchdogs count in whole seconds", Remedy: "give 1s or more"})
-	}
-	return values, problems
+	return param.Check(watchdog.Params, table)
 }
 
 var replication = map[resources.Replication]config.Replication{

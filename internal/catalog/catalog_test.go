@@ -54,7 +54,7 @@ func TestMistakesAreRefusedOnceWithASuggestion(t *testing.T) {
 		"[[service.s.resource]]\nkind = \"zzz\"":                          "use one of aws-ip, dns",
 		"[[service.s.resource]]\nkind = \"ip\"":                           "resource[1].address",
 		"[[node.a.fence]]\nagent = \"redfsh\"":                            `did you mean "redfish"?`,
-		"[[node.a.fence]]\nagent = \"watchdog\"\ntimeout = \"10ms\"":      "whole seconds",
+		"[[node.a.fence]]\nagent = \"watchdog\"\ntimeout = \"3s\"":        `set timeout = "4s"`,
 		"[[service.s.resource]]\nkind = \"process\"\ncommand = 5":         "resource[1].command",
 		"[[service.s.resource]]\nkind = \"ocf\"\nagent = \"heartbeat:x\"": "ocf:PROVIDER:TYPE",
 	} {

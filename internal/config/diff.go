@@ -76,7 +76,7 @@ func newPart(summary string, values param.Values) part {
 				p.settings[place{key, name}.String()] = setting{text: text, private: true}
 			}
 		case time.Duration:
-			p.settings[key] = setting{text: short(value)}
+			p.settings[key] = setting{text: Short(value)}
 		case string, []string:
 			p.settings[key] = setting{text: fmt.Sprintf("%q", value)}
 		default:

@@ -17,7 +17,7 @@ var login = []param.Spec{{Name: "ip", Required: true}, {Name: "username"}, {Name
 
 func (catalog) Device(agent string, table map[string]any) (param.Values, []param.Problem) {
 	if agent == WatchdogAgent {
-		return param.Check(nil, table)
+		return param.Check([]param.Spec{{Name: "timeout", Type: param.Duration, Default: "10s"}}, table)
 	}
 	return param.Check(login, table)
 }

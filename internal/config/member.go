@@ -5,6 +5,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"time"
 )
 
 func (p *parser) node(at place, name string, table map[string]any) {
@@ -72,8 +73,11 @@ func (p *parser) device(at place, node string, table map[string]any) (Device, in
 	p.adopt(at, problems)
 	d.Values = values
 	d.Digest = p.digest(at, d)
-	// Every node has a watchdog of its own, under the same path.
-	if len(problems) == 0 && d.Agent != WatchdogAgent {
+	switch {
+	case len(problems) > 0:
+	case d.Agent == WatchdogAgent: // every node has its own, under the same path
+		p.checkWatchdog(at, values.Duration("timeout"))
+	default:
 		if other, taken := p.devices[d.Digest]; taken && other != node {
 			p.refuse(at, fmt.Sprintf("is the same device as node %s's, so fencing one node would cut the other's power", other), "give each node its own address, plug or instance")
 		}
@@ -81,6 +85,20 @@ func (p *parser) device(at place, node string, table map[string]any) (Device, in
 	}
 	return d, number
 }
+
+// checkWatchdog refuses a timeout that would reset the host during a pause that
+// the cluster promises to tolerate.
+func (p *parser) checkWatchdog(at place, timeout time.Duration) {
+	tolerance := p.config.Cluster.Tolerance
+	if least := MinWatchdogTimeout(tolerance); timeout < least && tolerance <= MaxTolerance {
+		p.refuse(at.in("timeout"), fmt.Sprintf("%s would reset the host during a pause within the tolerance of %s", Short(timeout), Short(tolerance)),
+			fmt.Sprintf(`set timeout = "%s" or more, or lower the tolerance`, Short(least)))
+	}
+}
+
+// MinWatchdogTimeout is the shortest timeout that outlasts every tolerated pause,
+// with a second to spare for the feedings before and after it.
+func MinWatchdogTimeout(tolerance time.Duration) time.Duration { return tolerance + time.Second }
 
 // checkMembers reports whether there are few enough members to go on.
 func (p *parser) checkMembers() bool {

@@ -124,6 +124,7 @@ func TestUnusualButSafeClustersAreAccepted(t *testing.T) {
 	for name, lines := range map[string]string{
 		"token services need no fence": fenceless + `[service.s];protection = "token";[service.t];nodes = ["a"]`,
 		"every node has a watchdog":    watchdogB + fenceless + `fence = [{agent = "watchdog"}]`,
+		"the shortest watchdog":        watchdogB + `timeout = "4s"`,
 		"keep away from a watchdog":    watchdogB + `[service.s];on_quorum_loss = "keep";nodes = ["a"]`,
 		"everywhere ties nothing":      `[service.e];everywhere = true;[service.s];with = ["e"];[service.t];with = ["e"];apart = ["s"]`,
 		"a ring of four on two nodes":  `[service];p.apart = ["q"];q.apart = ["r"];r.apart = ["s"];s.apart = ["p"]`,
@@ -170,6 +171,8 @@ func TestEachMistakeGetsOneProblem(t *testing.T) {
 		{plus(`level = 1;` + watchdogB + `level = 1`), "alone in the last level"},
 		{plus(watchdogB + `[[node.b.fence]];agent = "pdu";ip = "x"`), "alone in the last level"},
 		{plus(`level = 2;[[node.b.fence]];agent = "pdu";ip = "x";level = 1;` + watchdogB), "the order is unclear"},
+		{plus(watchdogB + `timeout = "3999ms"`), `node.b.fence[2].timeout: 3.999s would reset the host during a pause within the tolerance of 3s; set timeout = "4s"`},
+		{setting(`tolerance = "10s"`) + "[[node.b.fence]]\nagent = 'watchdog'", `10s would reset the host during a pause within the tolerance of 10s; set timeout = "11s"`},
 		{plus(fenceless), "node.c.fence: the node has no fence device"},
 		{plus(fenceless + `fence = [];[service.s];[service.t];protection = "token"`), "so s could never be taken over"},
 		{plus(`[service.s];protection = "token";` + address), "a token cannot stop an old copy of resource ip"},

@@ -170,13 +170,13 @@ func (r *reader) period(table place, v param.Values, key string) time.Duration {
 func (r *reader) duration(table place, v param.Values, key string, least, most time.Duration) time.Duration {
 	d := v.Duration(key)
 	if v.Has(key) && (d < least || d > most) {
-		r.refuse(table.in(key), short(d)+" is out of range", fmt.Sprintf("use %s to %s", short(least), short(most)))
+		r.refuse(table.in(key), Short(d)+" is out of range", fmt.Sprintf("use %s to %s", Short(least), Short(most)))
 	}
 	return d
 }
 
-// short writes 1h rather than 1h0m0s.
-func short(d time.Duration) string {
+// Short writes 1h rather than 1h0m0s.
+func Short(d time.Duration) string {
 	switch {
 	case d > 0 && d%time.Hour == 0:
 		return fmt.Sprintf("%dh", int64(d/time.Hour))
