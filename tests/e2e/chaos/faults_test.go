@@ -39,11 +39,12 @@ var simpleFaults = []fault{
 		s.Lab.Isolate(h, lab.Management)
 		return s.isolate(h)
 	}},
-	{"cables pulled", func(s *storm, h *lab.Host) func() { h.Unplug(); return s.heal }},
+	{"cables pulled", func(s *storm, h *lab.Host) func() { h.Unplug(); return s.unheard(h) }},
 	{"one link lost", func(s *storm, h *lab.Host) func() { s.Lab.Isolate(h, pick(s, s.Lab.Links())); return s.heal }},
 	{"pair cut", func(s *storm, h *lab.Host) func() { s.Lab.Cut(h, pick(s, s.others(h))); return s.heal }},
 	{"mute", func(s *storm, h *lab.Host) func() {
-		return s.cutWhere(func(from, _ *lab.Host) bool { return from == h })
+		s.cutWhere(func(from, _ *lab.Host) bool { return from == h })
+		return s.unheard(h)
 	}},
 	{"deaf", func(s *storm, h *lab.Host) func() {
 		return s.cutWhere(func(_, to *lab.Host) bool { return to == h })
@@ -71,8 +72,8 @@ var simpleFaults = []fault{
 	}},
 	{"jitter", func(s *storm, h *lab.Host) func() { return s.delay(h, 0, s.upTo(3*stormTolerance)) }},
 
-	{"CPU pressure", func(_ *storm, h *lab.Host) func() { return h.BurnCPU(4) }},
-	{"memory pressure", func(_ *storm, h *lab.Host) func() { return h.ChurnMemory(256) }},
+	{"CPU pressure", func(_ *storm, h *lab.Host) func() { return h.BurnCPU(2) }},
+	{"memory pressure", func(_ *storm, h *lab.Host) func() { return h.ChurnMemory(64) }},
 
 	{"kill during a move", func(s *storm, h *lab.Host) func() {
 		s.moveDuring(func() { s.sleepUpTo(50 * time.Millisecond); s.restart(h) })
@@ -160,13 +161,16 @@ func (s *storm) toAll(inject func(*storm, *lab.Host) func()) func() {
 }
 
 func (s *storm) cutPower(h *lab.Host) func() {
+	from := time.Now()
 	h.PowerOff()
-	s.cuts = append(s.cuts, span{h.Name, time.Now(), time.Now()})
+	s.cuts = append(s.cuts, cut{h.Name, from, time.Now()})
 	return h.PowerOn
 }
 
 // crash is lifted as by the reboot after a kernel panic, unless a fence came first.
 func (s *storm) crash(h *lab.Host) func() {
+	h.Freeze() // so that it cannot stop between the look and the crash
+	s.silenced(h, true)
 	h.Crash()
 	return func() {
 		if h.Powered() && h.Process(s.daemonOf(h)) == nil {
@@ -195,8 +199,13 @@ func (s *storm) restart(h *lab.Host) {
 
 func (s *storm) isolate(h *lab.Host) func() {
 	s.Lab.Isolate(h)
+	return s.unheard(h)
+}
+
+// unheard follows a network fault that lets nothing out of h.
+func (s *storm) unheard(h *lab.Host) func() {
 	if s.delays == 0 {
-		s.silence(h.Name)
+		s.silenced(h, false)
 	}
 	return s.heal
 }

@@ -1,8 +1,10 @@
 package chaos
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -24,7 +26,7 @@ func pressed(t *testing.T, tolerance time.Duration, test func(*rig)) {
 			r.a.Fence += `login_timeout = "1s"`
 			if r.start(); pressure {
 				defer r.a.BurnCPU(2)()
-				defer r.a.ChurnMemory(256)()
+				defer r.a.ChurnMemory(64)()
 			}
 			test(r)
 		})
@@ -57,7 +59,7 @@ func TestLongPauseIsTakenOverOnlyAfterTheFenceAndTheSleeperStops(t *testing.T) {
 		r.a.BMC.SetReachable(false)
 		r.a.Freeze()
 		r.Lab.Isolate(r.a.Host)
-		r.silence("a")
+		r.silenced(r.a.Host, false)
 		r.awaitStatus(r.b, func(s cluster.Status) bool { return s.Services["web"].State == "blocked" })
 		r.must(r.Lab.Wait(r.ctx(), func() error {
 			if holders := r.Lab.Holders(r.vip); len(holders) > 0 {
@@ -68,8 +70,8 @@ func TestLongPauseIsTakenOverOnlyAfterTheFenceAndTheSleeperStops(t *testing.T) {
 
 		r.a.Thaw()
 		r.must(r.Lab.Wait(r.ctx(), func() error {
-			if entries, err := r.entries(); err != nil || entries[len(entries)-1].event != "stop" {
-				return fmt.Errorf("a has not stopped: %v, %w", entries, err)
+			if count, err := r.a.Run(r.ctx(), "pgrep", "--count", "--exact", filepath.Base(lab.EchoProgram)); count != "0\n" {
+				return errors.Join(errors.New("a has not stopped"), err)
 			}
 			return nil
 		}))

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/picket-ha/picket/internal/lab"
 )
 
 const clockLayout = "15:04:05.000"
@@ -16,14 +18,21 @@ const clockLayout = "15:04:05.000"
 // observer is what is known from outside Picket.
 type observer struct {
 	journal  string
-	cuts     []span // of power, by the test
-	silences []span
+	cuts     []cut // by the test
+	silences []silence
 }
 
-// span is a time in which a host had no power, or could tell nobody anything.
-type span struct {
+// cut says that a host lost its power at some moment between two times.
+type cut struct {
+	host        string
+	from, until time.Time
+}
+
+// silence is a time in which a holder could tell nobody that it had stopped.
+type silence struct {
 	host        string
 	from, until time.Time // until is zero while it lasts
+	crashed     bool      // so healing the network does not end it
 }
 
 // entry is a line that the service wrote about itself.
@@ -51,15 +60,17 @@ func (o *observer) entries() (entries []entry, err error) {
 	return entries, err
 }
 
-// silence records that the host can reach no member until endSilences.
-func (o *observer) silence(host string) {
-	o.silences = append(o.silences, span{host: host, from: time.Now()})
+// silenced records that h reaches no member, if it has yet to give up the address.
+func (r *rig) silenced(h *lab.Host, crashed bool) {
+	if now := time.Now(); slices.Contains(r.Lab.Holders(r.vip), h) {
+		r.silences = append(r.silences, silence{host: h.Name, from: now, crashed: crashed})
+	}
 }
 
 // endSilences precedes anything that may let a silent host be heard.
 func (o *observer) endSilences() {
 	for i, s := range o.silences {
-		if s.until.IsZero() {
+		if s.until.IsZero() && !s.crashed {
 			o.silences[i].until = time.Now()
 		}
 	}
@@ -77,7 +88,7 @@ func (r *rig) judge() (takeovers, error) {
 	for _, n := range r.Nodes {
 		for _, c := range n.BMC.Commands() {
 			if !c.On && !c.Ignored {
-				cuts = append(cuts, span{n.Name, c.At, c.At})
+				cuts = append(cuts, cut{n.Name, c.At, c.At})
 			}
 		}
 	}
@@ -90,29 +101,29 @@ func (r *rig) judge() (takeovers, error) {
 	return count, errors.Join(err, journalErr, r.Lab.OneHolder(r.vip))
 }
 
-// judgeJournal wants one process at a time, and for each takeover a larger
-// token and, beforehand, a power cut or a stop that the others can have heard of.
-func judgeJournal(entries []entry, cuts []span, silences []span) (count takeovers, err error) {
+// judgeJournal wants one process at a time, a larger token for each takeover,
+// and no takeover from a silent holder before its power was cut.
+func judgeJournal(entries []entry, cuts []cut, silences []silence) (count takeovers, err error) {
 	var last entry
-	var stopped time.Time
 	for _, e := range entries {
+		cutSince := func(host string, since time.Time) bool {
+			return slices.ContainsFunc(cuts, func(c cut) bool { return c.host == host && c.until.After(since) && c.from.Before(e.at) })
+		}
+		for _, s := range silences {
+			if s.host != e.node && s.from.Before(e.at) && (s.until.IsZero() || s.until.After(e.at)) && !cutSince(s.host, s.from) {
+				return count, fmt.Errorf("%v, while %s had power and had been silent since %s", e, s.host, s.from.Format(clockLayout))
+			}
+		}
 		switch {
 		case e.event == "overlap":
 			return count, fmt.Errorf("two processes ran at once: %v, after %v", e, last)
-		case e.event == "stop":
-			stopped = e.at
-			continue
 		case e.token < last.token, e.token == last.token && e.node != last.node:
 			return count, fmt.Errorf("the token did not grow: %v, after %v", e, last)
 		case last.node == "", e.node == last.node:
-		case slices.ContainsFunc(cuts, func(c span) bool { return c.host == last.node && c.until.After(last.at) && c.from.Before(e.at) }):
+		case cutSince(last.node, last.at):
 			count.afterPowerOff++
-		case stopped.After(last.at) && !slices.ContainsFunc(silences, func(s span) bool {
-			return s.host == last.node && s.from.Before(stopped) && (s.until.IsZero() || s.until.After(e.at))
-		}):
+		default: // the lock was free
 			count.afterStop++
-		default:
-			return count, fmt.Errorf("a takeover with neither a power cut nor a stop that could be reported: %v, after %v", e, last)
 		}
 		last = e
 	}
@@ -121,20 +132,23 @@ func judgeJournal(entries []entry, cuts []span, silences []span) (count takeover
 
 func TestObserverTellsEvidenceFromSilence(t *testing.T) {
 	at := func(second int64) time.Time { return time.Unix(second, 0) }
-	first, stop, next := entry{at(1), "start", "a", 1}, entry{at(3), "stop", "a", 1}, entry{at(5), "start", "b", 2}
+	first := entry{at(1), "start", "a", 1}
+	takeover, silent := []entry{first, {at(5), "start", "b", 2}}, []silence{{host: "a", from: at(3)}}
 	for name, tc := range map[string]struct {
 		entries  []entry
-		cuts     []span
-		silences []span
+		cuts     []cut
+		silences []silence
 		safe     bool
 	}{
-		"stop":                   {entries: []entry{first, stop, next}, safe: true},
-		"power cut":              {entries: []entry{first, next}, cuts: []span{{"a", at(4), at(4)}}, safe: true},
-		"stop, heard of later":   {entries: []entry{first, stop, next}, silences: []span{{"a", at(2), at(4)}}, safe: true},
-		"stop, never heard of":   {entries: []entry{first, stop, next}, silences: []span{{"a", at(2), at(6)}}},
-		"power cut too late":     {entries: []entry{first, next}, cuts: []span{{"a", at(6), at(6)}}},
-		"power cut of another":   {entries: []entry{first, next}, cuts: []span{{"c", at(4), at(4)}}},
-		"same token on two":      {entries: []entry{first, stop, {at(5), "start", "b", 1}}},
+		"stop":                   {entries: takeover, safe: true},
+		"stop, heard of later":   {entries: takeover, silences: []silence{{host: "a", from: at(3), until: at(4)}}, safe: true},
+		"power cut":              {entries: takeover, silences: silent, cuts: []cut{{"a", at(4), at(4)}}, safe: true},
+		"silence alone":          {entries: takeover, silences: silent},
+		"power cut too early":    {entries: takeover, silences: silent, cuts: []cut{{"a", at(2), at(2)}}},
+		"power cut too late":     {entries: takeover, silences: silent, cuts: []cut{{"a", at(6), at(6)}}},
+		"power cut of another":   {entries: takeover, silences: silent, cuts: []cut{{"c", at(4), at(4)}}},
+		"same token on two":      {entries: []entry{first, {at(5), "start", "b", 1}}},
+		"smaller token":          {entries: []entry{first, {at(5), "start", "a", 0}}},
 		"two processes together": {entries: []entry{first, {at(2), "overlap", "a", 1}}},
 	} {
 		if _, err := judgeJournal(tc.entries, tc.cuts, tc.silences); (err == nil) != tc.safe {

@@ -25,7 +25,7 @@ shared=$1
 exec 9>>"$shared/lock"
 flock --nonblock --conflict-exit-code 99 9
 if [ $? = 99 ]; then note overlap; fi
-trap 'rm -f /run/echo.pid; sleep 0.03; note stop' EXIT
+trap 'rm -f /run/echo.pid; sleep 0.03' EXIT
 note start
 ` + lab.EchoProgram + ` &
 echo $! >/run/echo.pid
