@@ -226,7 +226,7 @@ func (f *forecast) answer() {
 	for _, m := range f.workers() {
 		ops := []ledger.Op{ledger.Probed{Incarnation: m.Incarnation, Index: f.state.Index}, ledger.Record{Epoch: f.state.Epoch}}
 		if _, watchdog := f.Devices(m.Name); watchdog != nil && f.reconfigured {
-			ops = append(ops, ledger.Armed{Incarnation: m.Incarnation, Timeout: watchdog.Values.Duration("timeout")})
+			ops = append(ops, ledger.Armed{Incarnation: m.Incarnation, Revision: f.state.Config.Revision, Timeout: watchdog.Values.Duration("timeout")})
 		}
 		for _, u := range free {
 			if v := f.service(u); slices.Contains(u.Nodes, m.Name) {

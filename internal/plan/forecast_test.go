@@ -13,8 +13,8 @@ import (
 	"github.com/picket-ha/picket/quorum/ledger"
 )
 
-var forecastServices = apitest.Database("db") + apitest.Process("web", "after = [\"db\"]\nwith = [\"db\"]") +
-	apitest.Process("cache", "everywhere = true") + apitest.Process("mail", `apart = ["web"]`)
+var forecastServices = apitest.Database("db") + apitest.Process("web", "prefer = [\"a\"]\nafter = [\"db\"]\nwith = [\"db\"]") +
+	apitest.Process("cache", "everywhere = true") + apitest.Process("mail", "prefer = [\"c\"]\napart = [\"web\"]")
 
 func holders(s *ledger.State) (all []string) {
 	for _, v := range s.Services {

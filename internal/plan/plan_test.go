@@ -157,7 +157,7 @@ func (s *scenario) happen(d *datadriven.TestData) {
 	case "shutdown":
 		s.propose(words[0], ledger.Leave{Incarnation: s.state.Member(words[0]).Incarnation, To: ledger.Leaving})
 	case "armed":
-		s.propose(words[0], ledger.Armed{Incarnation: s.state.Member(words[0]).Incarnation, Timeout: time.Minute})
+		s.propose(words[0], ledger.Armed{Incarnation: s.state.Member(words[0]).Incarnation, Revision: s.state.Config.Revision, Timeout: time.Minute})
 	case "fail":
 		hold := s.state.Service(words[0]).Hold
 		s.propose(hold.Node, ledger.Release{Service: words[0], Token: hold.Token, Reason: "it exited", Failed: true})

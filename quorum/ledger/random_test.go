@@ -39,7 +39,7 @@ func (r *rig) randomCommand(rng *rand.Rand) Command {
 	return r.command(by.Name, pick[Op](rng,
 		Retract{Target: m.Name, Number: m.Accusations[by.Name].Number + 1},
 		Expel{Target: m.Name, Incarnation: m.Incarnation, Service: v.Name, Token: v.Hold.Token, Reason: "stuck \xff"},
-		Armed{Incarnation: by.Incarnation, Timeout: time.Second}, Leave{Incarnation: by.Incarnation, To: pick(rng, Leaving, Left)},
+		Armed{Incarnation: by.Incarnation, Revision: r.Config.Revision, Timeout: time.Second}, Leave{Incarnation: by.Incarnation, To: pick(rng, Leaving, Left)},
 		Note{Number: by.Notes + 1, Text: "note"}, Upgrade{Version: Version},
 		r.admit(anyone), Dismiss{Epoch: r.Epoch, Name: m.Name, ID: m.ID}, Readmit{Epoch: r.Epoch, Name: m.Name, ID: m.ID},
 		Checked{Target: m.Name, Checks: []Check{{Device: "bmc", Problem: pick(rng, "", "silent")}}},

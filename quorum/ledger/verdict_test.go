@@ -205,10 +205,10 @@ func TestRecordedWatchdogTimeoutIsNotLoweredOrSetUnderAVerdict(t *testing.T) {
 	r := newRig(t)
 	a := r.Member("a")
 	r.run("web", "a")
-	r.accept("a", Armed{Incarnation: a.Incarnation, Timeout: time.Minute}, Armed{Incarnation: a.Incarnation, Timeout: time.Second})
+	r.accept("a", Armed{Incarnation: a.Incarnation, Revision: 1, Timeout: time.Minute}, Armed{Incarnation: a.Incarnation, Revision: 1, Timeout: time.Second})
 	if a.Watchdog != time.Minute {
 		t.Errorf("the record says %v", a.Watchdog)
 	}
 	r.condemn("a")
-	r.reject("a", Armed{Incarnation: a.Incarnation, Timeout: time.Hour})
+	r.reject("a", Armed{Incarnation: a.Incarnation, Revision: 1, Timeout: time.Hour})
 }
