@@ -19,8 +19,9 @@ type Status struct {
 
 // Member is a node or witness in a Status.
 type Member struct {
-	State string
-	Voter bool
+	State   string
+	Voter   bool
+	Version string
 }
 
 // Service is a service in a Status.
