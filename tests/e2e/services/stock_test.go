@@ -20,7 +20,7 @@ import (
 // detaches it at its last close, so it goes even if the test is killed.
 func (r *rig) sharedDisk() string {
 	image := r.sharedFile("")
-	if out, err := exec.Command(repo.Program(r, "mkfs.ext4", "e2fsprogs"), "-q", image, "16M").CombinedOutput(); err != nil {
+	if out, err := exec.Command(repo.Program(r.T, "mkfs.ext4", "e2fsprogs"), "-q", image, "16M").CombinedOutput(); err != nil {
 		r.Fatalf("mkfs.ext4: %v\n%s", err, out)
 	}
 	open := func(path string) *os.File {
