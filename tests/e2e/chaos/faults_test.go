@@ -108,7 +108,7 @@ var simpleFaults = []fault{
 	{"BMC restarted", func(s *storm, _ *lab.Host) func() {
 		lift := s.loseHolder()
 		s.sleepUpTo(3 * stormTolerance / 2)
-		s.must(s.holder.BMC.SetPassword(s.ctx(), bmc.Password))
+		s.Must(s.holder.BMC.SetPassword(s.Ctx(), bmc.Password))
 		return lift
 	}},
 }
@@ -173,7 +173,7 @@ func (s *storm) crash(h *lab.Host) func() {
 	s.silenced(h, true)
 	h.Crash()
 	return func() {
-		if h.Powered() && h.Process(s.daemonOf(h)) == nil {
+		if h.Powered() && h.Process(daemonOf(s.Cluster, h)) == nil {
 			s.cutPower(h)()
 		}
 	}
@@ -185,7 +185,7 @@ func (s *storm) freeze(h *lab.Host) func() {
 }
 
 func (s *storm) signal(h *lab.Host, sig syscall.Signal) {
-	if daemon := h.Process(s.daemonOf(h)); daemon != nil {
+	if daemon := h.Process(daemonOf(s.Cluster, h)); daemon != nil {
 		daemon.Signal(sig)
 	}
 }
@@ -194,7 +194,7 @@ func (s *storm) restart(h *lab.Host) {
 	if v := s.volumes[h]; v != nil {
 		v.Thaw() // or the old daemon might never end
 	}
-	_ = h.Restart(s.daemonOf(h)) // fails only on a host that is down
+	_ = h.Restart(daemonOf(s.Cluster, h)) // fails only on a host that is down
 }
 
 func (s *storm) isolate(h *lab.Host) func() {
@@ -247,7 +247,7 @@ func (s *storm) moveDuring(f func()) {
 	order, err := to.Start(lab.Program{Argv: []string{cluster.Command, "move", "web", to.Name}})
 	if err == nil {
 		defer order.Kill()
-		s.briefly(func() bool { return !slices.Contains(s.Lab.Holders(s.vip), s.holder.Host) })
+		s.briefly(func() bool { return !slices.Contains(s.Lab.Holders(s.VIP), s.holder.Host) })
 	}
 	f()
 }

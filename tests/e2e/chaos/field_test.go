@@ -1,10 +1,8 @@
 package chaos
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -13,6 +11,8 @@ import (
 	"github.com/picket-ha/picket/internal/lab"
 	"github.com/picket-ha/picket/internal/lab/cluster"
 )
+
+const driftReport = "differs from the configuration in force"
 
 var loggedPause = regexp.MustCompile(`this process was paused.* for=(\S+)`)
 
@@ -23,10 +23,10 @@ func pressed(t *testing.T, tolerance time.Duration, test func(*rig)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, 1, cluster.Options{Tolerance: tolerance}, "")
-			r.a.Fence += `login_timeout = "1s"`
+			r.A.Fence += `login_timeout = "1s"`
 			if r.start(); pressure {
-				defer r.a.BurnCPU(2)()
-				defer r.a.ChurnMemory(64)()
+				defer r.A.BurnCPU(2)()
+				defer r.A.ChurnMemory(64)()
 			}
 			test(r)
 		})
@@ -36,10 +36,10 @@ func pressed(t *testing.T, tolerance time.Duration, test func(*rig)) {
 func TestShortPauseMovesNothingAndItsLengthIsLogged(t *testing.T) {
 	const tolerance, pause = 3 * time.Second, 2 * time.Second
 	pressed(t, tolerance, func(r *rig) {
-		measured, err := r.a.Pause(r.ctx(), pause)
-		r.must(err)
-		r.must(r.Lab.Wait(r.ctx(), func() error {
-			for _, match := range loggedPause.FindAllStringSubmatch(r.a.Log(), -1) {
+		measured, err := r.A.Pause(r.Ctx(), pause)
+		r.Must(err)
+		r.Must(r.Lab.Wait(r.Ctx(), func() error {
+			for _, match := range loggedPause.FindAllStringSubmatch(r.A.Log(), -1) {
 				// The daemon counts from when it next meant to run.
 				if logged, err := time.ParseDuration(match[1]); err == nil && (logged-measured).Abs() < tolerance/5 {
 					return nil
@@ -49,43 +49,34 @@ func TestShortPauseMovesNothingAndItsLengthIsLogged(t *testing.T) {
 		}))
 		time.Sleep(tolerance)
 		r.awaitRecovery()
-		r.expectUndisturbed()
+		r.ExpectUndisturbed()
 	})
 }
 
 func TestLongPauseIsTakenOverOnlyAfterTheFenceAndTheSleeperStops(t *testing.T) {
 	const tolerance = time.Second
 	pressed(t, tolerance, func(r *rig) {
-		r.a.BMC.SetReachable(false)
-		r.a.Freeze()
-		r.Lab.Isolate(r.a.Host)
-		r.silenced(r.a.Host, false)
-		r.awaitStatus(r.b, func(s cluster.Status) bool { return s.Services["web"].State == "blocked" })
-		r.must(r.Lab.Wait(r.ctx(), func() error {
-			if holders := r.Lab.Holders(r.vip); len(holders) > 0 {
+		r.A.BMC.SetReachable(false)
+		r.A.Freeze()
+		r.Lab.Isolate(r.A.Host)
+		r.silenced(r.A.Host, false)
+		r.AwaitStatus(r.B, func(s cluster.Status) bool { return s.Services["web"].State == "blocked" })
+		r.Must(r.Lab.Wait(r.Ctx(), func() error {
+			if holders := r.Lab.Holders(r.VIP); len(holders) > 0 {
 				return fmt.Errorf("the address has yet to expire on %s", holders[0].Name)
 			}
 			return nil
 		}))
 
-		r.a.Thaw()
-		r.must(r.Lab.Wait(r.ctx(), func() error {
-			if count, err := r.a.Run(r.ctx(), "pgrep", "--count", "--exact", filepath.Base(lab.EchoProgram)); count != "0\n" {
-				return errors.Join(errors.New("a has not stopped"), err)
-			}
-			return nil
-		}))
+		r.A.Thaw()
+		r.AwaitStopped(r.A)
 		time.Sleep(tolerance)
-		if holds := r.Lab.Holds(r.vip); len(holds) != 1 {
+		if holds := r.Lab.Holds(r.VIP); len(holds) != 1 {
 			r.Errorf("the address came up again before any fence: %v", holds)
 		}
 
-		r.a.BMC.SetReachable(true)
-		_, err := r.probe.Await(r.ctx(), r.b.Host)
-		r.must(err)
-		if count, err := r.judge(); count.afterPowerOff != 1 {
-			r.Errorf("takeovers: %+v, %v", count, err)
-		}
+		r.A.BMC.SetReachable(true)
+		r.ExpectFencedTakeover()
 	})
 }
 
@@ -94,12 +85,12 @@ func TestWitnessTroubleMovesNothingAndShowsInStatus(t *testing.T) {
 	const tolerance = time.Second
 	r := newRig(t, 1, cluster.Options{Tolerance: tolerance}, "").start()
 	w := r.Witness
-	restart := func() { r.must(w.Restart(cluster.WitnessDaemon)) }
+	restart := func() { r.Must(w.Restart(cluster.WitnessDaemon)) }
 	good, err := os.ReadFile(w.Path(r.WitnessFile()))
-	r.must(err)
+	r.Must(err)
 	restartWith := func(text string) func() {
 		return func() {
-			r.must(w.WriteFile(r.WitnessFile(), text, 0o600))
+			r.Must(w.WriteFile(r.WitnessFile(), text, 0o600))
 			restart()
 		}
 	}
@@ -114,33 +105,30 @@ func TestWitnessTroubleMovesNothingAndShowsInStatus(t *testing.T) {
 		t.Log("the witness is", trouble.name)
 		trouble.begin()
 		for _, n := range r.Nodes {
-			r.awaitStatus(n, func(s cluster.Status) bool { return s.Quorate && s.Members["w"].State == "lost" && !s.Survives })
+			r.AwaitStatus(n, func(s cluster.Status) bool { return s.Quorate && s.Members["w"].State == "lost" && !s.Survives })
 		}
 		trouble.end()
 		r.awaitRecovery()
 	}
-	r.expectUndisturbed()
-	if lost := r.probe.Since(r.started).Lost(); lost > 0 {
-		t.Errorf("the client lost %d questions", lost)
-	}
+	r.ExpectUndisturbed()
 }
 
 func TestDriftedFileIsReportedAndNeverMakesASecondOwner(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1, cluster.Options{Tolerance: time.Second}, "")
 	stray := lab.LAN.ServiceAddr(1).Addr()
-	drifted := strings.NewReplacer(r.vip.String(), stray.String(), `tolerance = "1s"`, `tolerance = "100ms"`).Replace(r.Config())
+	drifted := strings.NewReplacer(r.VIP.String(), stray.String(), `tolerance = "1s"`, `tolerance = "100ms"`).Replace(r.Config())
 	restartWith := func(text string) {
-		r.must(r.b.WriteFile(cluster.ConfigFile, text, 0o644))
-		r.must(r.b.Restart(cluster.Daemon))
+		r.Must(r.B.WriteFile(cluster.ConfigFile, text, 0o644))
+		r.Must(r.B.Restart(cluster.Daemon))
 	}
 
 	// Files that differ found no cluster.
-	r.must(r.Install(r.ctx()))
-	r.must(r.b.WriteFile(cluster.ConfigFile, drifted, 0o644))
-	r.must(r.Enable())
-	r.awaitLog(r.a.Host, "the configuration on b differs")
-	if holds := r.Lab.Holds(r.vip); len(holds) > 0 {
+	r.Must(r.Install(r.Ctx()))
+	r.Must(r.B.WriteFile(cluster.ConfigFile, drifted, 0o644))
+	r.Must(r.Enable())
+	r.awaitLog(r.A.Host, "the configuration on b differs")
+	if holds := r.Lab.Holds(r.VIP); len(holds) > 0 {
 		t.Errorf("the address is up already: %v", holds)
 	}
 	restartWith(r.Config())
@@ -149,17 +137,32 @@ func TestDriftedFileIsReportedAndNeverMakesASecondOwner(t *testing.T) {
 	// Later, the agreed copy rules.
 	restartWith(drifted)
 	r.awaitRecovery()
-	if out, _ := r.b.Picket(r.ctx(), "doctor"); !strings.Contains(out, "differs from the configuration in force") {
+	if out, _ := r.B.Picket(r.Ctx(), "doctor"); !strings.Contains(out, driftReport) {
 		t.Errorf("doctor says nothing of the drift:\n%s", out)
 	}
-	_, err := r.a.Pause(r.ctx(), 400*time.Millisecond)
-	r.must(err)
+	_, err := r.A.Pause(r.Ctx(), 400*time.Millisecond)
+	r.Must(err)
 	r.awaitRecovery()
-	r.expectUndisturbed()
-	r.a.Crash()
-	_, err = r.probe.Await(r.ctx(), r.b.Host)
-	r.must(err)
+	r.ExpectUndisturbed()
+	r.A.Crash()
+	r.ExpectFencedTakeover()
 	if holds := r.Lab.Holds(stray); len(holds) > 0 {
 		t.Errorf("the address in the drifted file came up: %v", holds)
 	}
+}
+
+func TestWatchdogTimeoutThatDoesNotFitTheToleranceIsRefusedBeforeItApplies(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1, cluster.Options{Tolerance: 3 * time.Second}, "").start()
+	r.B.Fence += "[[node.b.fence]]\nagent = \"watchdog\"\ndevice = \"/run/no-watchdog\"\ntimeout = \"2s\"\n"
+	const proposed = cluster.ConfigDir + "/proposed.toml"
+	r.Must(r.A.WriteFile(proposed, r.Config(), 0o644))
+	out, err := r.A.Picket(r.Ctx(), "apply", "--yes", proposed)
+	if err == nil || !strings.Contains(out+err.Error(), `set timeout = "4s" or more`) {
+		t.Errorf("apply did not refuse with the remedy: %v\n%s", err, out)
+	}
+	if out, _ := r.A.Picket(r.Ctx(), "doctor"); strings.Contains(out, driftReport) {
+		t.Errorf("the configuration in force changed:\n%s", out)
+	}
+	r.ExpectUndisturbed()
 }

@@ -94,7 +94,7 @@ type footprints map[life]map[string][]int
 // sample reads what it can: a witness has no metrics, and a fence may be under way.
 func (f footprints) sample(r *rig) {
 	for _, h := range r.Members() {
-		l := life{h.Name, h.Process(r.daemonOf(h))}
+		l := life{h.Name, h.Process(daemonOf(r.Cluster, h))}
 		if l.daemon == nil {
 			continue
 		}

@@ -62,7 +62,7 @@ func (o *observer) entries() (entries []entry, err error) {
 
 // silenced records that h reaches no member, if it has yet to give up the address.
 func (r *rig) silenced(h *lab.Host, crashed bool) {
-	if now := time.Now(); slices.Contains(r.Lab.Holders(r.vip), h) {
+	if now := time.Now(); slices.Contains(r.Lab.Holders(r.VIP), h) {
 		r.silences = append(r.silences, silence{host: h.Name, from: now, crashed: crashed})
 	}
 }
@@ -98,7 +98,7 @@ func (r *rig) judge() (takeovers, error) {
 		}
 	}
 	count, journalErr := judgeJournal(entries, cuts, r.silences)
-	return count, errors.Join(err, journalErr, r.Lab.OneHolder(r.vip))
+	return count, errors.Join(err, journalErr, r.Lab.OneHolder(r.VIP))
 }
 
 // judgeJournal wants one process at a time, a larger token for each takeover,

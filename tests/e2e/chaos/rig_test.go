@@ -1,9 +1,7 @@
 package chaos
 
 import (
-	"context"
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +10,7 @@ import (
 
 	"github.com/picket-ha/picket/internal/lab"
 	"github.com/picket-ha/picket/internal/lab/cluster"
+	"github.com/picket-ha/picket/internal/lab/cluster/clustertest"
 	"github.com/picket-ha/picket/internal/lab/labtest"
 	"github.com/picket-ha/picket/internal/lab/sandbox"
 )
@@ -34,12 +33,8 @@ wait
 
 // rig is a cluster with one service, "web", under an observer's eyes.
 type rig struct {
-	*testing.T
-	*cluster.Cluster
+	*clustertest.Rig
 	observer
-	a, b    *cluster.Node
-	vip     netip.Addr
-	probe   *lab.Probe
 	started time.Time
 }
 
@@ -47,14 +42,13 @@ type rig struct {
 func newRig(t *testing.T, links int, opts cluster.Options, settings string) *rig {
 	t.Helper()
 	address := lab.LAN.ServiceAddr(0)
-	r := &rig{T: t, Cluster: labtest.NewCluster(t, lab.Options{Links: links}, opts), vip: address.Addr()}
-	r.a, r.b = r.Nodes[0], r.Nodes[1]
+	r := &rig{Rig: clustertest.New(t, labtest.NewCluster(t, lab.Options{Links: links}, opts), address)}
 	shared, err := os.MkdirTemp(sandbox.Scratch, "shared")
-	r.must(err)
+	r.Must(err)
 	r.journal = filepath.Join(shared, "journal")
-	r.must(os.WriteFile(r.journal, nil, 0o644))
+	r.Must(os.WriteFile(r.journal, nil, 0o644))
 	script := filepath.Join(shared, "service")
-	r.must(os.WriteFile(script, []byte(serviceScript), 0o644))
+	r.Must(os.WriteFile(script, []byte(serviceScript), 0o644))
 	r.Services = strings.Replace(cluster.EchoService("web", address, "prefer = [\"a\"]\n"+settings),
 		fmt.Sprintf("%q", lab.EchoProgram), fmt.Sprintf(`"/bin/bash", %q, %q`, script, shared), 1)
 	return r
@@ -63,7 +57,7 @@ func newRig(t *testing.T, links int, opts cluster.Options, settings string) *rig
 // start returns once the service runs. However the test goes on, it is judged at its end.
 func (r *rig) start() *rig {
 	r.Helper()
-	r.must(r.Start(r.ctx()))
+	r.Must(r.Start(r.Ctx()))
 	return r.watch()
 }
 
@@ -76,41 +70,25 @@ func (r *rig) watch() *rig {
 		}
 	})
 	var err error
-	r.probe, err = r.Client.Probe(r.vip, 50*time.Millisecond)
-	r.must(err)
-	r.awaitRecovery()
+	r.Probe, err = r.Client.Probe(r.VIP, 50*time.Millisecond)
+	r.Must(err)
+	r.AwaitHealthy()
+	r.First = r.AwaitAnswer()
 	r.started = time.Now()
 	return r
-}
-
-func (r *rig) ctx() context.Context { return labtest.Context(r.T) }
-
-func (r *rig) must(err error) {
-	r.Helper()
-	labtest.Must(r.T, err)
 }
 
 // awaitRecovery waits until every member is up and a client is served, and
 // returns the node that serves.
 func (r *rig) awaitRecovery() *cluster.Node {
 	r.Helper()
-	ctx := r.ctx()
-	r.must(r.AwaitHealthy(ctx))
-	answer, err := r.probe.Await(ctx)
-	r.must(err)
-	return r.Node(answer.Host)
-}
-
-func (r *rig) awaitStatus(n *cluster.Node, want func(cluster.Status) bool) cluster.Status {
-	r.Helper()
-	s, err := r.Await(r.ctx(), n, want)
-	r.must(err)
-	return s
+	r.AwaitHealthy()
+	return r.Node(r.AwaitAnswer().Host)
 }
 
 func (r *rig) awaitLog(h *lab.Host, text string) {
 	r.Helper()
-	r.must(r.Lab.Wait(r.ctx(), func() error {
+	r.Must(r.Lab.Wait(r.Ctx(), func() error {
 		if !strings.Contains(h.Log(), text) {
 			return fmt.Errorf("the log of %s lacks %q", h.Name, text)
 		}
@@ -119,23 +97,23 @@ func (r *rig) awaitLog(h *lab.Host, text string) {
 }
 
 // daemonOf names the program that makes h a member.
-func (r *rig) daemonOf(h *lab.Host) string {
-	if h == r.Witness {
+func daemonOf(c *cluster.Cluster, h *lab.Host) string {
+	if h == c.Witness {
 		return cluster.WitnessDaemon
 	}
 	return cluster.Daemon
 }
 
-// expectUndisturbed fails if, since r.started, the process or the address came
+// expectNothingMoved fails if, since r.started, the process or the address came
 // or went, or a BMC was given a command.
-func (r *rig) expectUndisturbed() {
+func (r *rig) expectNothingMoved() {
 	r.Helper()
 	entries, err := r.entries()
-	r.must(err)
+	r.Must(err)
 	if last := entries[len(entries)-1]; last.at.After(r.started) {
 		r.Errorf("the service was disturbed: %v", last)
 	}
-	holds := r.Lab.Holds(r.vip)
+	holds := r.Lab.Holds(r.VIP)
 	if last := holds[len(holds)-1]; last.From.After(r.started) || !last.Until.IsZero() {
 		r.Errorf("the address did not stay put: %v", holds)
 	}

@@ -47,7 +47,7 @@ func TestSoakLoadLossAndPausesFenceNobody(t *testing.T) {
 	for time.Since(began) < *duration && !t.Failed() {
 		h, length := r.Members()[random.IntN(len(r.Members()))], min(longest, time.Duration(random.Int64N(int64(longest*3/2))))
 		runnable += r.runnable()
-		measured, err := h.Pause(r.ctx(), length)
+		measured, err := h.Pause(r.Ctx(), length)
 		if err == nil && measured >= tolerance {
 			// Picket may act on such a pause, so what follows is not held against it.
 			t.Logf("the test let a pause of %s last %v instead of %v", h.Name, measured, length)
@@ -64,7 +64,7 @@ func TestSoakLoadLossAndPausesFenceNobody(t *testing.T) {
 			full++
 		}
 		time.Sleep(tolerance/10 + time.Duration(random.Int64N(int64(tolerance/2))))
-		r.expectUndisturbed()
+		r.expectNothingMoved()
 	}
 	after := r.cpuTimes()
 	busy := 1 - float64(after.idle-before.idle)/float64(after.all-before.all)
@@ -74,7 +74,7 @@ func TestSoakLoadLossAndPausesFenceNobody(t *testing.T) {
 
 	time.Sleep(2 * tolerance)
 	r.awaitRecovery()
-	r.expectUndisturbed()
+	r.expectNothingMoved()
 	if now := r.history(); len(now) != len(history) {
 		t.Errorf("the cluster recorded %+v", now[len(history):])
 	}
@@ -88,8 +88,8 @@ func TestSoakLoadLossAndPausesFenceNobody(t *testing.T) {
 
 func (r *rig) history() []cluster.Event {
 	r.Helper()
-	events, err := r.a.History(r.ctx())
-	r.must(err)
+	events, err := r.A.History(r.Ctx())
+	r.Must(err)
 	return events
 }
 
@@ -99,10 +99,10 @@ type cpuTimes struct{ idle, all int64 }
 func (r *rig) cpuTimes() cpuTimes {
 	r.Helper()
 	stat, err := os.ReadFile("/proc/stat")
-	r.must(err)
+	r.Must(err)
 	var user, nice, system, idle, iowait, irq, softirq, steal int64
 	_, err = fmt.Sscanf(string(stat), "cpu %d %d %d %d %d %d %d %d", &user, &nice, &system, &idle, &iowait, &irq, &softirq, &steal)
-	r.must(err)
+	r.Must(err)
 	return cpuTimes{idle + iowait, user + nice + system + idle + iowait + irq + softirq + steal}
 }
 
@@ -110,8 +110,8 @@ func (r *rig) cpuTimes() cpuTimes {
 func (r *rig) runnable() int {
 	r.Helper()
 	stat, err := os.ReadFile("/proc/stat")
-	r.must(err)
+	r.Must(err)
 	n, err := numberAfter("\nprocs_running ", stat)
-	r.must(err)
+	r.Must(err)
 	return n
 }

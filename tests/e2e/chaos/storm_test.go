@@ -113,7 +113,7 @@ func newStorm(t *testing.T, shape shape, random *rand.Rand) *storm {
 		for _, h := range s.exposed {
 			var err error
 			s.volumes[h], err = h.AddVolume(cluster.StateDir)
-			s.must(err)
+			s.Must(err)
 		}
 	}
 	s.start()
@@ -124,8 +124,8 @@ func (s *storm) run(faults []fault, total *tally) {
 	lives := footprints{}
 	s.holder = s.awaitRecovery()
 	for i, f := range faults {
-		if s.spare && s.holder != s.a {
-			s.try(s.a.Host, cluster.Command, "move", "web", "a")
+		if s.spare && s.holder != s.A {
+			s.try(s.A.Host, cluster.Command, "move", "web", "a")
 			s.holder = s.awaitRecovery()
 		}
 		began := time.Now()
@@ -199,7 +199,7 @@ func (t *tally) addFault(kind string, recovery time.Duration) {
 
 func (t *tally) addCluster(s *storm) {
 	count, err := s.judge()
-	s.must(err)
+	s.Must(err)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.afterPowerOff += count.afterPowerOff
