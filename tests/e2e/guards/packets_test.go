@@ -38,24 +38,24 @@ func (r *rig) seal(key []byte, clusterName string, e quorum.Envelope) []byte {
 	r.Helper()
 	const encryptionVersion, userMessage = 1, 8
 	block, err := aes.NewCipher(key)
-	r.must(err)
+	r.Must(err)
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	r.must(err)
+	r.Must(err)
 	plain := append([]byte{userMessage}, e.Encode()...)
 	packet, err := memberlist.AddLabelHeaderToPacket(aead.Seal([]byte{encryptionVersion}, nil, plain, []byte(clusterName)), clusterName)
-	r.must(err)
+	r.Must(err)
 	return packet
 }
 
 // clusterID reads the cluster's identity, for which b's daemon is restarted.
 func (r *rig) clusterID() ledger.ID {
 	r.Helper()
-	r.b.Process(cluster.Daemon).Kill()
-	saved, err := store.Read(r.b.Path(cluster.StateDir))
-	r.must(err)
-	r.must(r.b.Restart(cluster.Daemon))
+	r.B.Process(cluster.Daemon).Kill()
+	saved, err := store.Read(r.B.Path(cluster.StateDir))
+	r.Must(err)
+	r.Must(r.B.Restart(cluster.Daemon))
 	state, err := quorum.Inspect(saved)
-	r.must(err)
+	r.Must(err)
 	r.mark()
 	return state.Cluster
 }
@@ -64,19 +64,19 @@ func (r *rig) clusterID() ledger.ID {
 // missed, and spoilt copies of it.
 func (r *rig) packets() (good []byte, spoilt [][]byte) {
 	r.Helper()
-	keys, err := config.LoadKeys(r.a.Path(cluster.KeyFile))
-	r.must(err)
+	keys, err := config.LoadKeys(r.A.Path(cluster.KeyFile))
+	r.Must(err)
 	key, id := keys[0].Transport().Bytes(), r.clusterID()
 	message := quorum.Envelope{Version: quorum.WireVersion, Cluster: id + 1, From: "stranger", Supersedes: id}
 	good = r.seal(key, r.Name, message)
 
 	foreign := r.seal(key, "other", message)
 	body, _, err := memberlist.RemoveLabelHeaderFromPacket(foreign)
-	r.must(err)
+	r.Must(err)
 	relabelled, err := memberlist.AddLabelHeaderToPacket(body, r.Name)
-	r.must(err)
+	r.Must(err)
 	unencrypted, err := memberlist.AddLabelHeaderToPacket(append([]byte{8}, message.Encode()...), r.Name)
-	r.must(err)
+	r.Must(err)
 	oversized := message
 	oversized.Welcome = randomBytes(60_000)
 	// A cluster of the same name and key, founded at another time.
@@ -100,7 +100,7 @@ func (r *rig) packets() (good []byte, spoilt [][]byte) {
 func (r *rig) socketOf(h *lab.Host) *net.UDPConn {
 	r.Helper()
 	conn, err := h.ListenUDP(netip.AddrPort{})
-	r.must(err)
+	r.Must(err)
 	r.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -130,23 +130,23 @@ func TestForeignTruncatedAndOversizedPacketsChangeNothing(t *testing.T) {
 	for _, packet := range spoilt {
 		for _, h := range r.Members() {
 			_, err := socket.WriteToUDPAddrPort(packet, portOf(h))
-			r.must(err)
-			r.must(r.pour(h, packet))
+			r.Must(err)
+			r.Must(r.pour(h, packet))
 		}
 	}
 	r.expectUnchanged()
 
 	// They were refused for their flaws alone.
 	_, err := socket.WriteToUDPAddrPort(good, portOf(r.Witness))
-	r.must(err)
-	r.awaitLog(r.Witness, "recovered on stranger")
+	r.Must(err)
+	r.AwaitText("recovered on stranger", r.Witness.Log)
 }
 
 func TestAStreamOfBadPacketsAndConnectionsCostsNoLease(t *testing.T) {
 	const mostPackets, mostStreams = 300_000, 3000 // to each member
 	r := newRig(t).start()
 	_, spoilt := r.packets()
-	logged := len(r.a.Log())
+	logged := len(r.A.Log())
 	ctx, cancel := context.WithTimeout(t.Context(), 4*tolerance)
 	defer cancel()
 	var senders sync.WaitGroup
@@ -173,7 +173,7 @@ func TestAStreamOfBadPacketsAndConnectionsCostsNoLease(t *testing.T) {
 		t.Error("the stream never left")
 	}
 	r.expectUnchanged()
-	if grown := r.a.Log()[logged:]; len(grown) > 4<<10 {
+	if grown := r.A.Log()[logged:]; len(grown) > 4<<10 {
 		t.Errorf("the log grew by %d bytes", len(grown))
 	}
 }
@@ -184,7 +184,7 @@ func (r *rig) record(hosts ...*lab.Host) (replay func(to ...*lab.Host) (frames i
 	var recordings []func(*lab.Host) int
 	for _, h := range hosts {
 		recording, err := h.Record(lab.LAN)
-		r.must(err)
+		r.Must(err)
 		recordings = append(recordings, recording)
 	}
 	return func(to ...*lab.Host) (frames int) {
@@ -201,8 +201,8 @@ func TestReplayedFoundingAndOrdersChangeNothing(t *testing.T) {
 	r := newRig(t)
 	replay := r.record(r.Members()...)
 	r.start()
-	r.picket("move", "web", "b")
-	r.picket("move", "web", "a")
+	r.Picket(r.A, "move", "web", "b")
+	r.Picket(r.A, "move", "web", "a")
 	replayAll := func() {
 		r.mark()
 		frames := replay(r.Members()...)
@@ -214,9 +214,9 @@ func TestReplayedFoundingAndOrdersChangeNothing(t *testing.T) {
 	replayAll()
 
 	// New runs remember nothing of what the old ones saw.
-	r.must(r.b.Restart(cluster.Daemon))
+	r.Must(r.B.Restart(cluster.Daemon))
 	r.mark()
-	r.must(r.Witness.Restart(cluster.WitnessDaemon))
+	r.Must(r.Witness.Restart(cluster.WitnessDaemon))
 	replayAll()
 }
 
@@ -224,7 +224,7 @@ func TestReplayedFoundingAndOrdersChangeNothing(t *testing.T) {
 func (r *rig) replayUntil(replay func() int, done func() error) {
 	r.Helper()
 	frames := 0
-	r.must(r.Lab.Wait(r.ctx(), func() error {
+	r.Must(r.Lab.Wait(r.Ctx(), func() error {
 		frames += replay()
 		return done()
 	}))
@@ -235,12 +235,12 @@ func (r *rig) replayUntil(replay func() int, done func() error) {
 
 func TestReplayedHeartbeatsKeepNoDeadNodeAlive(t *testing.T) {
 	r := newRig(t)
-	replay := r.record(r.a.Host)
+	replay := r.record(r.A.Host)
 	r.start()
-	r.a.Crash()
-	r.replayUntil(func() int { return replay(r.b.Host, r.Witness) }, func() error {
-		if _, off := r.a.BMC.PoweredOff(time.Time{}); !off || !slices.Contains(r.Lab.Holders(address.Addr()), r.b.Host) {
-			return fmt.Errorf("b has not taken over; the BMC of a recorded %+v", r.a.BMC.Commands())
+	r.A.Crash()
+	r.replayUntil(func() int { return replay(r.B.Host, r.Witness) }, func() error {
+		if _, off := r.A.BMC.PoweredOff(time.Time{}); !off || !slices.Contains(r.Lab.Holders(r.VIP), r.B.Host) {
+			return fmt.Errorf("b has not taken over; the BMC of a recorded %+v", r.A.BMC.Commands())
 		}
 		return nil
 	})
@@ -248,12 +248,12 @@ func TestReplayedHeartbeatsKeepNoDeadNodeAlive(t *testing.T) {
 
 func TestReplayedAcknowledgementsProlongNoLease(t *testing.T) {
 	r := newRig(t)
-	replay := r.record(r.b.Host, r.Witness)
+	replay := r.record(r.B.Host, r.Witness)
 	r.start()
-	r.b.Crash()
+	r.B.Crash()
 	r.Witness.Crash()
-	r.replayUntil(func() int { return replay(r.a.Host) }, func() error {
-		if s, err := r.a.Status(r.ctx()); err != nil || s.Quorate || len(r.Lab.Holders(address.Addr())) > 0 {
+	r.replayUntil(func() int { return replay(r.A.Host) }, func() error {
+		if s, err := r.A.Status(r.Ctx()); err != nil || s.Quorate || len(r.Lab.Holders(r.VIP)) > 0 {
 			return fmt.Errorf("a carries on alone: %+v, %w", s, err)
 		}
 		return nil

@@ -42,15 +42,18 @@ func request(args []string) error {
 
 func TestUnprivilegedUserChangesNothingByAnyCommandRequestOrFile(t *testing.T) {
 	if !sandbox.HasUsers() {
-		t.Skip("a user namespace has no second user: run this test as root")
+		t.Fatal("a user namespace has no second user: run this test as root")
 	}
 	r := newRig(t).start()
 	asNobody := func(argv ...string) (string, error) {
-		return r.a.Output(r.ctx(), lab.Program{Argv: argv, User: "nobody"})
+		return r.A.Output(r.Ctx(), lab.Program{Argv: argv, User: "nobody"})
+	}
+	if out, err := asNobody("picket", "status"); err != nil || !strings.Contains(out, "web") {
+		t.Errorf("anyone may see the status, but it gave %q, %v", out, err)
 	}
 	const changed = cluster.ConfigDir + "/changed.toml"
 	r.Services = ""
-	r.must(r.a.WriteFile(changed, r.Config(), 0o644))
+	r.Must(r.A.WriteFile(changed, r.Config(), 0o644))
 	for _, command := range []string{
 		"move web b", "start web", "stop web", "restart web", "clear web", "promote web b --accept-data-loss",
 		"maintenance on", "maintenance off", "drain a", "undrain a", "fence b", "attest-off b", "admit b",
@@ -70,8 +73,8 @@ func TestUnprivilegedUserChangesNothingByAnyCommandRequestOrFile(t *testing.T) {
 	ask := func(user, endpoint, body string) string {
 		p := playing("request", strings.Fields(endpoint)...)
 		p.User, p.Stdin = user, body
-		code, err := r.a.Output(r.ctx(), p)
-		r.must(err)
+		code, err := r.A.Output(r.Ctx(), p)
+		r.Must(err)
 		return code
 	}
 	stop := string(ledger.Command{Order: 1, Needs: ledger.Version, Ops: []ledger.Op{ledger.Run{Services: []string{"web"}, Mode: ledger.Stop}}}.Encode())

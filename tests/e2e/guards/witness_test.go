@@ -172,8 +172,8 @@ func welcome(args []string) error {
 
 func (r *rig) expectNoMarker() {
 	r.Helper()
-	time.Sleep(2 * tolerance)
-	if _, err := os.Stat(r.a.Path(marker)); err == nil {
+	r.OutlastTolerance()
+	if _, err := os.Stat(r.A.Path(marker)); err == nil {
 		r.Error("the forged command ran")
 	}
 }
@@ -181,11 +181,11 @@ func (r *rig) expectNoMarker() {
 func TestWitnessKeyCannotConfigureACommand(t *testing.T) {
 	r := newRig(t).start()
 	file, err := os.ReadFile(r.Witness.Path(r.WitnessFile()))
-	r.must(err)
-	r.must(r.b.WriteFile(r.WitnessFile(), string(file), 0o600))
+	r.Must(err)
+	r.Must(r.B.WriteFile(r.WitnessFile(), string(file), 0o600))
 	forged := r.Config() + markerService
 	// With the transport key, a witness can also pass for a node.
-	for _, h := range []*lab.Host{r.Witness, r.b.Host} {
+	for _, h := range []*lab.Host{r.Witness, r.B.Host} {
 		name, stateDir := cluster.Daemon, cluster.StateDir
 		if h == r.Witness {
 			name, stateDir = cluster.WitnessDaemon, stateDir+"/"+r.Name
@@ -193,35 +193,35 @@ func TestWitnessKeyCannotConfigureACommand(t *testing.T) {
 		h.Process(name).Kill()
 		p := playing("propose", r.WitnessFile(), h.Name, stateDir)
 		p.Stdin = forged
-		out, err := h.Output(r.ctx(), p)
-		r.must(err)
+		out, err := h.Output(r.Ctx(), p)
+		r.Must(err)
 		if want := strings.Repeat("the configuration is not signed with the cluster key\n", 3); out != want {
 			t.Errorf("as %s, the forger was answered:\n%s", h.Name, out)
 		}
-		r.must(h.Restart(name))
+		r.Must(h.Restart(name))
 		r.mark()
 	}
 	r.expectNoMarker()
 
 	// The same text works for one who has the cluster key.
-	r.must(r.a.WriteFile(cluster.ConfigFile, forged, 0o644))
-	r.picket("apply", "--yes", cluster.ConfigFile)
-	r.must(r.Lab.Wait(r.ctx(), func() error {
-		_, err := os.Stat(r.a.Path(marker))
+	r.Must(r.A.WriteFile(cluster.ConfigFile, forged, 0o644))
+	r.Picket(r.A, "apply", "--yes", cluster.ConfigFile)
+	r.Must(r.Lab.Wait(r.Ctx(), func() error {
+		_, err := os.Stat(r.A.Path(marker))
 		return err
 	}))
 }
 
 func TestWitnessKeyCannotFoundAClusterThatRunsItsCommand(t *testing.T) {
 	r := newRig(t)
-	r.must(r.Install(r.ctx()))
+	r.Must(r.Install(r.Ctx()))
 	p := playing("welcome", r.WitnessFile())
 	p.Stdin = r.Config() + markerService
 	_, err := r.Witness.Start(p)
-	r.must(err)
+	r.Must(err)
 	for _, n := range r.Nodes {
-		r.must(n.EnableDaemon())
+		r.Must(n.EnableDaemon())
 	}
-	r.awaitLog(r.a.Host, "the cluster's configuration is signed with key")
+	r.AwaitSaying("the cluster's configuration is signed with key", r.A, "status")
 	r.expectNoMarker()
 }

@@ -16,7 +16,7 @@ import (
 
 func (r rig) expectInForce(n *cluster.Node, revision uint64, text string) {
 	r.Helper()
-	r.awaitSaying(text, n, "config", "show")
+	r.AwaitSaying(text, n, "config", "show")
 	var shown struct {
 		Revision uint64
 		Text     string
@@ -44,7 +44,7 @@ func TestApplyCommitsOnlyWhatWasShownAndAgreed(t *testing.T) {
 	defer answer.Close()
 	slow, err := r.A.Start(lab.Program{Argv: []string{"sh", "-c", fmt.Sprintf("picket apply %s <%s; s=$?; echo; exit $s", draftFile, pipe)}})
 	r.Must(err)
-	r.awaitText("What would follow", r.A.Log)
+	r.AwaitText("What would follow", r.A.Log)
 	r.Services, r.Tolerance = web+"# Comments are kept.\n", 1500*time.Millisecond
 	r.apply(r.B)
 	r.expectInForce(r.A, 2, r.Config())
@@ -53,7 +53,7 @@ func TestApplyCommitsOnlyWhatWasShownAndAgreed(t *testing.T) {
 	if slow.Wait(r.Ctx()) == nil {
 		t.Error("the later apply overwrote a change that it never showed")
 	}
-	r.awaitText("changed meanwhile", r.A.Log)
+	r.AwaitText("changed meanwhile", r.A.Log)
 
 	r.expectText(r.Picket(r.A, "apply", cluster.ConfigFile), "no change")
 	r.expectInForce(r.B, 2, r.Config())
@@ -155,7 +155,7 @@ func TestFileThatDiffersFromTheLedgerIsReportedAndRulesNothing(t *testing.T) {
 			r.Must(r.A.WriteFile(cluster.ConfigFile, strings.Replace(r.Config(), old, with, 1), 0o644))
 			r.reload(r.A.Host, cluster.Daemon, "a majority of the voters is heard")
 			r.AwaitHealthy()
-			r.awaitSaying("differs from the configuration in force", r.A, "doctor")
+			r.AwaitSaying("differs from the configuration in force", r.A, "doctor")
 			r.ExpectUndisturbed()
 
 			// With the file's tolerance, a would serve long after the others had given it up.

@@ -19,8 +19,8 @@ func TestMemberThatLostItsDiskVotesOnlyOnceAdmitted(t *testing.T) {
 			lost.PowerOff()
 			r.emptyState(lost)
 			lost.PowerOn()
-			r.awaitText("picket admit "+lost.Name, lost.Log)
-			r.awaitSaying("picket admit "+lost.Name, r.A, "status")
+			r.AwaitText("picket admit "+lost.Name, lost.Log)
+			r.AwaitSaying("picket admit "+lost.Name, r.A, "status")
 			r.ExpectUndisturbed()
 
 			// With a vote, it would make a majority with a.
@@ -29,7 +29,7 @@ func TestMemberThatLostItsDiskVotesOnlyOnceAdmitted(t *testing.T) {
 			r.Lab.Heal()
 			r.expectNewRun(r.A.Host)
 
-			r.awaitSaying("picket admit "+lost.Name, r.A, "doctor")
+			r.AwaitSaying("picket admit "+lost.Name, r.A, "doctor")
 			r.Picket(r.A, "admit", lost.Name)
 			r.awaitVoters("a", "b", "w")
 			r.ExpectUndisturbed()
@@ -45,7 +45,7 @@ func TestHolderThatLostItsDiskIsFencedBeforeItsServiceMoves(t *testing.T) {
 	r.A.PowerOn()
 	r.ExpectFencedTakeover()
 	r.expectNewRun(r.B.Host)
-	r.awaitSaying("picket admit a", r.B, "doctor")
+	r.AwaitSaying("picket admit a", r.B, "doctor")
 	r.Picket(r.B, "admit", "a")
 	r.awaitVoters("a", "b", "w")
 	r.expectFailover(r.B, r.A)
@@ -77,7 +77,7 @@ func TestDamagedStateIsRefusedWithAWayOutThatWorks(t *testing.T) {
 
 			r.Must(os.Rename(host.Path(file), host.Path(file+".damaged")))
 			r.Must(host.Restart(tc.daemon))
-			r.awaitText("picket admit "+host.Name, host.Log)
+			r.AwaitText("picket admit "+host.Name, host.Log)
 			r.Picket(r.A, "admit", host.Name)
 			r.awaitVoters("a", "b", "w")
 			r.ExpectUndisturbed()
@@ -95,7 +95,7 @@ func (r rig) expectRefusalToStart(h *lab.Host, daemon string, saying ...string) 
 		r.Fatalf("%s should have failed to start: %v", daemon, err)
 	}
 	for _, text := range saying {
-		r.awaitText(text, func() string { return h.Log()[seen:] })
+		r.AwaitText(text, func() string { return h.Log()[seen:] })
 	}
 }
 
@@ -110,7 +110,7 @@ func TestRecoveryAfterTheMajorityIsGone(t *testing.T) {
 		h.PowerOff()
 	}
 	r.B.PowerOn()
-	r.awaitSaying("picket recover", r.B, "why", "web")
+	r.AwaitSaying("picket recover", r.B, "why", "web")
 
 	r.refused("stop picketd first", r.B, "recover", "--yes")
 	r.terminate(r.B.Host, cluster.Daemon)
@@ -124,7 +124,7 @@ func TestRecoveryAfterTheMajorityIsGone(t *testing.T) {
 		h.PowerOn()
 	}
 	for _, h := range gone {
-		r.awaitText("the cluster was recovered on b", h.Log)
+		r.AwaitText("the cluster was recovered on b", h.Log)
 	}
 	r.OutlastTolerance()
 	r.AwaitStatus(r.B, func(s cluster.Status) bool { return s.Quorate && !s.Members["a"].Voter && !s.Members["w"].Voter })

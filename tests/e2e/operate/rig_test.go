@@ -70,23 +70,6 @@ func (r rig) expectText(got string, wanted ...string) {
 	}
 }
 
-// awaitText waits until what read returns holds the text.
-func (r rig) awaitText(want string, read func() string) {
-	r.Helper()
-	r.Must(r.Lab.Wait(r.Ctx(), func() error {
-		if got := read(); !strings.Contains(got, want) {
-			return fmt.Errorf("%q is not in:\n%s", want, got)
-		}
-		return nil
-	}))
-}
-
-// awaitSaying waits until a command prints the text, whatever its exit status.
-func (r rig) awaitSaying(want string, n *cluster.Node, args ...string) {
-	r.Helper()
-	r.awaitText(want, func() string { return fmt.Sprint(n.Picket(r.Ctx(), args...)) })
-}
-
 // awaitVoters waits until the cluster is healthy with exactly these members.
 func (r rig) awaitVoters(names ...string) {
 	r.Helper()
@@ -131,7 +114,7 @@ func (r rig) reload(h *lab.Host, daemon, text string) {
 	r.Helper()
 	seen := len(h.Log())
 	h.Process(daemon).Signal(syscall.SIGHUP)
-	r.awaitText(text, func() string { return h.Log()[seen:] })
+	r.AwaitText(text, func() string { return h.Log()[seen:] })
 }
 
 // emptyState leaves a host that is off as it would be with a new disk.

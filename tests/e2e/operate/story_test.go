@@ -2,9 +2,11 @@ package operate
 
 import (
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/picket-ha/picket/internal/config"
 	"github.com/picket-ha/picket/internal/lab"
 	"github.com/picket-ha/picket/internal/lab/cluster"
 )
@@ -18,7 +20,7 @@ func TestClientLosesNothingWhileTheClusterIsRebuiltAroundIt(t *testing.T) {
 		{"add a node", r.addNode},
 		{"replace the witness", r.replaceWitness},
 		{"rotate the key", r.rotateKey},
-		{"raise the tolerance", func() { r.changeTolerance(2 * time.Second) }},
+		{"raise the tolerance", r.raiseTolerance},
 		{"lower the tolerance", func() { r.changeTolerance(time.Second) }},
 		{"add and remove a service", r.addAndRemoveService},
 		{"drain, undrain and remove a node", r.retireNode},
@@ -62,21 +64,41 @@ func (r rig) rotateKey() {
 		r.reload(r.Witness, cluster.WitnessDaemon, "reloaded")
 		r.AwaitHealthy()
 	}
+	keys := func() []config.Key {
+		keys, err := config.LoadKeys(r.B.Path(cluster.KeyFile))
+		r.Must(err)
+		return keys
+	}
+	old := keys()[0]
 	r.Picket(r.A, "key", "add", cluster.KeyFile)
 	r.refused("would be cut off", r.A, "key", "rotate")
 	spread()
-	r.Picket(r.A, "key", "rotate")
+	// It is refused until gossip has told a that every member has the key.
+	r.AwaitSaying("in force on every member", r.A, "key", "rotate")
 	r.Picket(r.A, "key", "prune", cluster.KeyFile)
 	spread()
+	if now := keys(); len(now) != 1 || now[0].Transport().ID() == old.Transport().ID() {
+		r.Errorf("the key was %v, and now the file has %v", old, now)
+	}
 	r.OutlastTolerance()
 	r.AwaitHealthy()
 }
 
 func (r rig) changeTolerance(to time.Duration) {
-	longer := max(r.Tolerance, to)
+	old := r.Tolerance
 	r.Tolerance = to
 	r.apply(r.A)
-	time.Sleep(longer + time.Second/2) // until no lease from before is left
+	time.Sleep(old + time.Second/2) // until no lease from before is left
+	r.AwaitHealthy()
+}
+
+// raiseTolerance ends with a pause for which the old value would have had a fenced.
+func (r rig) raiseTolerance() {
+	r.changeTolerance(4 * time.Second)
+	daemon := r.A.Process(cluster.Daemon)
+	daemon.Signal(syscall.SIGSTOP)
+	time.Sleep(r.Tolerance / 2)
+	daemon.Signal(syscall.SIGCONT)
 	r.AwaitHealthy()
 }
 

@@ -25,7 +25,7 @@ func TestOneWitnessServesSeveralClustersOnOnePort(t *testing.T) {
 	r.Must(shop.Install(r.Ctx()))
 	r.Must(w.WriteFile(cluster.WitnessDir+"/broken.toml", "cluster = [", 0o644))
 	reload(2)
-	r.awaitText("broken.toml", w.Log)
+	r.AwaitText("broken.toml", w.Log)
 	for _, n := range shop.Nodes {
 		r.Must(n.EnableDaemon())
 	}
@@ -39,7 +39,7 @@ func TestOneWitnessServesSeveralClustersOnOnePort(t *testing.T) {
 	r.Must(err)
 	r.Must(w.WriteFile(shop.WitnessFile(), strings.Replace(string(others), `"lab"`, `"shop"`, 1), 0o600))
 	reload(2)
-	r.awaitText("which cluster shop uses", w.Log)
+	r.AwaitText("which cluster shop uses", w.Log)
 	shop.expectFailover(shop.A, shop.B)
 	shop.AwaitHealthy()
 
@@ -55,6 +55,24 @@ func TestOneWitnessServesSeveralClustersOnOnePort(t *testing.T) {
 	r.Must(os.Rename(w.Path(shop.WitnessFile()+".off"), w.Path(shop.WitnessFile())))
 	reload(2)
 	shop.awaitVoters("c", "d", "w")
+}
+
+func TestWitnessOfTwoNodesIsReplaced(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(*lab.Host){"running": func(*lab.Host) {}, "dead": (*lab.Host).PowerOff} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t)
+			old := r.Witness
+			fault(old)
+			r.Must(r.NewWitness("v"))
+			r.apply(r.B)
+			r.Must(r.EnableWitness())
+			r.awaitVoters("a", "b", "v")
+			old.PowerOff()
+			r.ExpectUndisturbed()
+			r.expectFailover(r.A, r.B)
+		})
+	}
 }
 
 func TestWitnessRunsWithoutPrivileges(t *testing.T) {

@@ -99,6 +99,23 @@ func (r *Rig) AwaitStatus(n *cluster.Node, want func(cluster.Status) bool) clust
 	return s
 }
 
+// AwaitText waits until what read returns holds the text.
+func (r *Rig) AwaitText(want string, read func() string) {
+	r.Helper()
+	r.Must(r.Lab.Wait(r.Ctx(), func() error {
+		if got := read(); !strings.Contains(got, want) {
+			return fmt.Errorf("%q is not in:\n%s", want, got)
+		}
+		return nil
+	}))
+}
+
+// AwaitSaying waits until a command prints the text, whatever its exit status.
+func (r *Rig) AwaitSaying(want string, n *cluster.Node, args ...string) {
+	r.Helper()
+	r.AwaitText(want, func() string { return fmt.Sprint(n.Picket(r.Ctx(), args...)) })
+}
+
 // AwaitAnswer waits until one of the hosts, or any, answers the client.
 func (r *Rig) AwaitAnswer(from ...*lab.Host) lab.Answer {
 	r.Helper()
