@@ -142,6 +142,9 @@ func summary(v *View, next *config.Config, keyID string) string {
 		if strings.HasPrefix(line[2:], title+",") {
 			verb = verbs['~']
 		}
+		if title == "cluster" {
+			title = "the cluster's settings"
+		}
 		changes = append(changes, verb+" "+title)
 	}
 	if keyID != "" && keyID != v.State.Config.KeyID {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"time"
 
 	"github.com/picket-ha/picket/internal/config"
@@ -174,8 +175,8 @@ func (c *Client) post(ctx context.Context, path string, body []byte) error {
 	if err == nil {
 		return response.Body.Close()
 	}
-	var failure *net.OpError
-	if neverSent := errors.As(err, &failure) && failure.Op == "dial"; errors.Is(err, ErrUnreachable) && !neverSent {
+	var call *os.SyscallError
+	if neverSent := errors.As(err, &call) && call.Syscall == "connect"; errors.Is(err, ErrUnreachable) && !neverSent {
 		return ErrUnsure
 	}
 	return err
@@ -208,5 +209,12 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (*h
 }
 
 func (c *Client) unreachable(cause error) error {
+	var call *os.SyscallError
+	switch {
+	case errors.As(cause, &call):
+		cause = call // without the socket's path a second time
+	case errors.Is(cause, context.Canceled):
+		cause = fmt.Errorf("it was silent for %v, or the wait was interrupted", transferTime)
+	}
 	return fmt.Errorf("%w on %s: %w", ErrUnreachable, c.socket, cause)
 }

@@ -29,7 +29,7 @@ between, or if it needs something that this node lacks.
 An added member gets its vote once its daemon runs. A removed one loses its vote
 once the others are a majority without it; drain it first.`,
 		Example: "  picket apply --dry-run /etc/picket/picket.toml\n  picket apply /etc/picket/picket.toml",
-		Args:    cobra.ExactArgs(1),
+		Args:    asUsageSays,
 		RunE: a.ordering(func(ctx context.Context, v *api.View, args []string) error {
 			next, err := config.Load(args[0], catalog.Catalog{})
 			if err != nil {

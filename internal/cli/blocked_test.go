@@ -171,7 +171,7 @@ var blockages = map[string]blockage{
 	},
 	"not allowed beside its companion": {
 		services: web, block: steps(silence("b"), reconfigure("", "", process("with = [\"web\"]\nnodes = [\"b\"]")), withhold[ledger.Join]("b"), change(func(f *faults) { f.Silent["b"] = false })),
-		cause: plan.CauseNotAllowed, says: "app is not allowed there",
+		cause: plan.CauseNotAllowed, says: "a cannot take it: app is not allowed there",
 		advice: "add a to the service's `nodes`", follow: reconfigure(`nodes = ["b"]`, `nodes = ["a", "b"]`, ""),
 	},
 
@@ -202,7 +202,7 @@ var blockages = map[string]blockage{
 	},
 	"too many failovers": {
 		services: process("prefer = [\"b\"]\nmax_failovers = 1"), block: steps(silence("b"), heal, silence("a")),
-		cause: plan.CauseLimit, says: "app has failed over 1 times within 1h0m0s, which is its limit", command: "picket clear app",
+		cause: plan.CauseLimit, says: "app has reached its limit of failovers (1 within 1h)", command: "picket clear app",
 	},
 
 	"current copy lost": {

@@ -27,7 +27,7 @@ agent does not take. It needs no daemon and contacts no device.
 What only this machine lacks, such as a program or a secret's file, is a warning,
 so that a file can be checked anywhere. With --node it is an error.`,
 		Example: "  picket check picket.toml\n  picket check --node a",
-		Args:    cobra.MaximumNArgs(1),
+		Args:    asUsageSays,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := append(args, defaultConfig)[0]
 			c, err := config.Load(path, catalog.Catalog{})

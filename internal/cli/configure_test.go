@@ -57,7 +57,8 @@ func TestKeyTurnsOnlyOnceEveryMemberHasIt(t *testing.T) {
 	r.refused("key rotate", "in force already")
 	r.picket("key add $DIR/key", 0, "picket key rotate")
 	r.Change(func(f *faults) { f.OldKeys["w"] = true })
-	r.refused("key rotate", "loaded on w")
+	r.refused("key rotate --timeout 50ms", "loaded on w")
+	r.refused("key prune $DIR/key", "`picket key rotate` comes before prune", "no answer")
 	r.Change(func(f *faults) { f.OldKeys["w"] = false })
 	r.picket("key rotate", 0, "in force on every member")
 	r.Change(func(f *faults) { f.Silent["w"] = true })
@@ -85,7 +86,9 @@ func TestCheckWarnsOfThisMachineUnlessItIsTheNode(t *testing.T) {
 func TestInitWritesAValidClusterAndOverwritesNothing(t *testing.T) {
 	r := start(t, "")
 	const members = "init --dir $DIR/etc --name billing --node a=192.0.2.1,2001:db8::1 --node b=192.0.2.2 --witness w=192.0.2.3 "
-	r.picket(members+"--fence a=ipmi:198.51.100.1", 1, "nothing was written", "node.b")
+	r.picket(members+"--fence a=ipmi:198.51.100.1", 2, "add --fence b=")
+	r.picket(members+"--fence a=ipmi:198.51.100.1 --fence b=ipmi:198.51.100.1", 1, "nothing was written", "the same device")
+	r.picket("init --dir $DIR/etc --name x --node a=192.0.2.1 --fence a=watchdog", 2, "add --witness")
 	r.picket(members+"--fence z=watchdog", 2, "for no --node")
 	r.picket(members+"--fence a=ipmi", 2, "form")
 	if _, err := os.Stat(r.Dir + "/etc"); err == nil {

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/picket-ha/picket/internal/report"
 )
@@ -86,14 +88,22 @@ func (a *app) confirm(ctx context.Context, format string, args ...any) error {
 	case answer = <-answers:
 	case <-ctx.Done():
 	}
+	// A terminal echoes the end of the answer's line.
+	if !isTerminal(a.in) || !strings.HasSuffix(answer, "\n") {
+		fmt.Fprintln(a.errOut)
+	}
 	switch {
 	case slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))):
 		return nil
 	case answer == "":
-		fmt.Fprintln(a.errOut)
 		return errors.New("the question got no answer, so nothing was done; answer it, or pass --yes")
 	}
 	return errors.New("nothing was done")
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // dash stands for an empty cell.

@@ -163,14 +163,14 @@ func (e *exam) file(path string, c *config.Config, err error, v *api.View) {
 	switch {
 	case errors.As(err, &problems):
 		for _, p := range problems {
-			e.note(problem, p.Remedy, "%s:%d: %s: %s", path, p.Line, p.Key, p.Cause)
+			e.note(problem, p.Remedy, "%s", p.Fault())
 		}
 	case err != nil:
 		e.note(problem, "copy it from another node, or name it with --config", "%v", err)
 	case v.Model != nil:
 		if diff := config.Diff(v.Model.Config, c); len(diff) > 0 {
-			e.note(warning, fmt.Sprintf("run `picket apply %s`, or `picket config show > %[1]s` to drop the edits", path),
-				"%s differs from the configuration in force: %s", path, report.List(diff))
+			e.note(warning, fmt.Sprintf("if the file is out of date, run `picket config show > %s`; if it has new edits, `picket apply %[1]s`", path),
+				"%s differs from the configuration in force: %s%s", path, diff[0], either(len(diff) > 1, fmt.Sprintf(" (and %d more)", len(diff)-1), ""))
 		}
 	}
 }

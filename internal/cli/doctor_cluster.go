@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/picket-ha/picket/internal/api"
+	"github.com/picket-ha/picket/internal/config"
 	"github.com/picket-ha/picket/internal/report"
 )
 
@@ -32,8 +32,12 @@ func (e *exam) members(v *api.View, s report.Status) {
 			e.note(problem, "picket admit "+name, "%s runs with a new state directory, and has no vote", name)
 		case m.State == report.Drained:
 			e.note(warning, "picket undrain "+name, "%s is drained", name)
+		case m.State == report.Fencing:
+			e.note(problem, "see `picket history "+name+"`", "%s is being fenced", name)
+		case m.State != report.Up && slices.ContainsFunc(m.Links, func(l report.LinkStatus) bool { return l.State == report.LinkUp }):
+			e.note(problem, "if that lasts, read the log of its daemon", "%s is %s: %s", name, m.State, m.Detail)
 		case m.State != report.Up:
-			e.note(problem, "power it on and start its daemon, or remove it with `picket apply`", "%s is %s: %s", name, m.State, cmp.Or(m.Detail, "it has yet to rejoin"))
+			e.note(problem, "see that it is on and that its daemon runs, or remove it with `picket apply`", "%s is %s: %s", name, m.State, m.Detail)
 		case m.Version != "" && m.Version != v.Version:
 			e.note(warning, "finish the upgrade", "%s runs version %s, and this node %s", name, m.Version, v.Version)
 		}
@@ -49,11 +53,15 @@ func (e *exam) members(v *api.View, s report.Status) {
 func (e *exam) links(v *api.View, s report.Status) {
 	for _, name := range sortedKeys(s.Members) {
 		m := s.Members[name]
+		var down []string
 		for _, l := range m.Links {
 			if l.State == report.LinkDown {
-				e.note(problem, "check the cable, the route and the firewall on both sides, for UDP and TCP",
-					"%s does not hear %s at %s%s", v.Node, name, l.Address, either(m.Relayed, ", and reaches it only through another member", ""))
+				down = append(down, l.Address)
 			}
+		}
+		if len(down) > 0 {
+			e.note(problem, either(m.Reachable, "", "if its daemon runs, with the same key, ")+"check the cable, the route and the firewall on both sides, for UDP and TCP",
+				"%s does not hear %s at %s%s", v.Node, name, report.List(down), either(m.Relayed, ", and reaches it only through another member", ""))
 		}
 	}
 }
@@ -63,6 +71,15 @@ func (e *exam) devices(v *api.View) {
 		levels, watchdog := v.Model.Devices(target.Name)
 		if watchdog != nil && target.Up() && target.Watchdog == 0 {
 			e.note(problem, "run `picket doctor` on "+target.Name, "the watchdog of %s is not armed", target.Name)
+		}
+		// The driver has the last word on the timeout, which may be shorter than the file's.
+		if least := config.MinWatchdogTimeout(v.State.Config.Tolerance); target.Watchdog != 0 && target.Watchdog < least {
+			e.note(problem, "lower the tolerance, or use a watchdog that takes a timeout of "+config.Short(least),
+				"the watchdog of %s runs with a timeout of %v, and would reset it during a pause within the tolerance", target.Name, target.Watchdog)
+		}
+		if v.State.NeedsFence(target) && target.Verdict.Failure != "" {
+			e.note(problem, "repair the device, or power "+target.Name+" off yourself and run `picket attest-off "+target.Name+"`",
+				"%s could not be fenced: %s", target.Name, target.Verdict.Failure)
 		}
 		for _, d := range slices.Concat(levels...) {
 			for _, by := range v.Fencers() {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ blocked, says by what, and gives the command that would unblock it. If it waits
 for other services, follows them to the one at fault. One node's instance of a
 service that runs everywhere is named SERVICE@NODE.`,
 		Example: "  picket why db",
-		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.complete(serviceNames),
+		Args:    asUsageSays, ValidArgsFunction: a.complete(serviceNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			e, err := a.client().Why(cmd.Context(), args[0])
 			if err != nil {
@@ -87,7 +88,7 @@ so phases are only as exact as those clocks agree.
 
 With --json it prints an array of events; with --failovers too, of failovers.`,
 		Example: "  picket history\n  picket history db --since 1h\n  picket history --failovers --json",
-		Args:    cobra.MaximumNArgs(1), ValidArgsFunction: a.complete(serviceAndNodeNames),
+		Args:    asUsageSays, ValidArgsFunction: a.complete(serviceAndNodeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			events, err := a.client().History(cmd.Context())
 			if err != nil {
@@ -97,11 +98,18 @@ With --json it prints an array of events; with --failovers too, of failovers.`,
 			if err != nil {
 				return err
 			}
-			wanted := func(e report.Event) bool {
-				return (len(args) == 0 || e.Concerns(args[0])) && (since == 0 || time.Since(e.Time) <= since)
+			if len(args) > 0 {
+				events = slices.DeleteFunc(events, func(e report.Event) bool { return !e.Concerns(args[0]) })
+				failovers = slices.DeleteFunc(failovers, func(f report.Failover) bool { return !f.Concerns(args[0]) })
+				if len(events) == 0 {
+					if err := a.mustExist(cmd.Context(), args[0]); err != nil {
+						return err
+					}
+				}
 			}
-			events = slices.DeleteFunc(events, func(e report.Event) bool { return !wanted(e) })
-			failovers = slices.DeleteFunc(failovers, func(f report.Failover) bool { return !slices.ContainsFunc(f.Events, wanted) })
+			old := func(e report.Event) bool { return since != 0 && time.Since(e.Time) > since }
+			events = slices.DeleteFunc(events, old)
+			failovers = slices.DeleteFunc(failovers, func(f report.Failover) bool { return old(f.Events[len(f.Events)-1]) })
 			if failoversOnly {
 				return show(a, failovers, func(all []report.Failover) { a.printHistory(nil, all) })
 			}
@@ -111,6 +119,18 @@ With --json it prints an array of events; with --failovers too, of failovers.`,
 	cmd.Flags().BoolVar(&failoversOnly, "failovers", false, "show only the failovers")
 	cmd.Flags().DurationVar(&since, "since", 0, "show only this last stretch of time, such as 2h")
 	return a.withJSON(cmd)
+}
+
+// mustExist keeps a misspelt name from passing for one to which nothing happened.
+func (a *app) mustExist(ctx context.Context, name string) error {
+	s, err := a.client().Status(ctx)
+	if err != nil {
+		return err
+	}
+	if _, isService := report.Find(s.Services, name); isService || slices.Contains(memberNames(s), name) {
+		return nil
+	}
+	return report.NoSuch("service or member", name, append(serviceNames(s), memberNames(s)...))
 }
 
 // printHistory prints each failover where it began, and other events between.
@@ -146,5 +166,5 @@ func (a *app) printFailover(f report.Failover) {
 	for _, p := range f.Phases {
 		phases = append(phases, fmt.Sprintf("%s %.3fs", p.Name, p.Seconds))
 	}
-	a.say("%25s%s %.3fs: %s", "", either(f.Complete, "= took", "= UNFINISHED after"), f.Seconds, dash(strings.Join(phases, ", ")))
+	a.say("%25s= %s: %s", "", either(f.Complete, fmt.Sprintf("took %.3fs", f.Seconds), "UNFINISHED; phases so far"), dash(strings.Join(phases, ", ")))
 }

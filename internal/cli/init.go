@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -84,13 +85,14 @@ func (a *app) writeDraft(d *draft) (err error) {
 	if err := createFile(path, []byte(c.Text), 0o644); err != nil {
 		return err
 	}
+	flag := either(path == defaultConfig, "", " --config "+path)
 	var steps []string
 	for _, file := range sortedKeys(d.secrets) {
 		steps = append(steps, fmt.Sprintf("Put %s in %s, with mode 600.", d.secrets[file], file))
 	}
-	steps = append(steps, "Copy "+d.dir+" to every node, and start picketd on each.")
+	steps = append(steps, "Copy "+d.dir+" to every node, and start picketd"+flag+" on each.")
 	for _, w := range c.Witness {
-		steps = append(steps, fmt.Sprintf("Give %s the file from `picket witness-config %[1]s`, and start picket-witness there.", w.Name))
+		steps = append(steps, fmt.Sprintf("Give %s the file from `picket witness-config %[1]s%s`, and start picket-witness there.", w.Name, flag))
 	}
 	a.list("Wrote "+path+". Next:", append(steps, "Run `picket doctor`, then try a real failover with `picket fence NODE`."))
 	return nil
@@ -150,6 +152,14 @@ func (d *draft) compose() error {
 		if _, err := d.member("witness", flag, "# A witness only votes, and can be any small host."); err != nil {
 			return err
 		}
+	}
+	for _, name := range sortedKeys(nodes) {
+		if !slices.ContainsFunc(d.fences, func(fence string) bool { return strings.HasPrefix(fence, name+"=") }) {
+			return usagef("nothing could be taken over from %s without a way to cut its power; add --fence %[1]s=ipmi:ADDRESS, or another device", name)
+		}
+	}
+	if len(d.nodes)+len(d.witnesses) < config.MinVoters {
+		return usagef("a cluster needs three voters, so that a majority outlives a failure; add --witness NAME=ADDRESS, on any small third host")
 	}
 	d.resources()
 	return nil

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,7 +39,7 @@ func (a *app) keyNew() *cobra.Command {
 		Short:   "Write the key of a new cluster",
 		Long:    "Writes a random key that only its owner can read. It never overwrites a file.",
 		Example: "  picket key new /etc/picket/cluster.key",
-		Args:    cobra.ExactArgs(1),
+		Args:    asUsageSays,
 		RunE: func(_ *cobra.Command, args []string) error {
 			err := config.NewKeyFile(args[0])
 			if err == nil {
@@ -54,7 +56,7 @@ func (a *app) keyAdd() *cobra.Command {
 		Short:   "Add a new key to a key file",
 		Long:    "Adds a random key at the end of the file. Run it on one node only, and copy the file.",
 		Example: "  picket key add /etc/picket/cluster.key",
-		Args:    cobra.ExactArgs(1),
+		Args:    asUsageSays,
 		RunE: func(_ *cobra.Command, args []string) error {
 			key, err := config.AddKey(args[0])
 			if err == nil {
@@ -91,8 +93,8 @@ func (a *app) keyRotate() *cobra.Command {
 			if newest == v.State.Config.KeyID {
 				return fmt.Errorf("the newest key in %s, %s, is in force already; make another with `picket key add %[1]s`", path, newest)
 			}
-			if lacking := lackingKey(v, newest); len(lacking) > 0 {
-				return fmt.Errorf("key %s is not known to be loaded on %s, which would be cut off\n%s", newest, report.List(lacking), spreadKeys)
+			if v, err = a.awaitKey(ctx, v, newest); err != nil {
+				return err
 			}
 			if _, err = a.configure(ctx, v, v.State.Config.Document, newest, everyoneKnows); err == nil {
 				a.say("Key %s is in force on every member. Retire the old one with `picket key prune %s`.", newest, path)
@@ -100,6 +102,27 @@ func (a *app) keyRotate() *cobra.Command {
 			return err
 		}),
 	})
+}
+
+// keyNews is how long the word that a member has loaded a key may be on its way.
+const keyNews = 10 * time.Second
+
+// awaitKey returns a view in which every member has loaded the key.
+func (a *app) awaitKey(ctx context.Context, v *api.View, id string) (*api.View, error) {
+	lacking := lackingKey(v, id)
+	if len(lacking) == 0 {
+		return v, nil
+	}
+	v, err := a.await(ctx, v, min(a.timeout, keyNews), func(v *api.View) (string, error) {
+		if lacking = lackingKey(v, id); len(lacking) > 0 {
+			return "the key is not known to be loaded on " + report.List(lacking), nil
+		}
+		return "", nil
+	})
+	if errors.Is(err, errUnfinished) {
+		err = fmt.Errorf("key %s is not known to be loaded on %s, which would be cut off\n%s", id, report.List(lacking), spreadKeys)
+	}
+	return v, err
 }
 
 // lackingKey returns the voters that are silent or have not loaded the key.
@@ -134,14 +157,24 @@ func (a *app) keyPrune() *cobra.Command {
 	return &cobra.Command{
 		Use:     "prune FILE",
 		Short:   "Remove all keys but the one in force from a key file",
-		Long:    "Ends a rotation. It is refused while a member may still be using the old key.",
+		Long:    "Ends a rotation. It is refused while a member may still be using the old key.\nBefore `picket key rotate` it would drop the new key, and so asks first.",
 		Example: "  picket key prune /etc/picket/cluster.key",
-		Args:    cobra.ExactArgs(1),
-		RunE: a.ordering(func(_ context.Context, v *api.View, args []string) error {
+		Args:    asUsageSays,
+		RunE: a.ordering(func(ctx context.Context, v *api.View, args []string) error {
 			if pending, _ := everyoneKnows(v); pending != "" { // it never fails
 				return fmt.Errorf("%s, and may still send with an old key; bring it back first", pending)
 			}
-			err := config.KeepOnlyKey(args[0], v.State.Config.KeyID)
+			ids, err := keyIDs(args[0])
+			if err != nil {
+				return err
+			}
+			if newest := ids[len(ids)-1]; newest != v.State.Config.KeyID && slices.Contains(ids, v.State.Config.KeyID) {
+				a.warn("the newest key, %s, is not in force; `picket key rotate` comes before prune.", newest)
+				if err := a.confirm(ctx, "Give up the rotation, and keep only the old key?"); err != nil {
+					return err
+				}
+			}
+			err = config.KeepOnlyKey(args[0], v.State.Config.KeyID)
 			if err == nil {
 				a.say("%s now holds only key %s. Old keys are accepted until you:\n%s", args[0], v.State.Config.KeyID, spreadKeys)
 			}
@@ -159,7 +192,7 @@ func (a *app) witnessConfig() *cobra.Command {
 of devices or services. Save it on the witness as /etc/picket/witness/CLUSTER.toml,
 readable only by the witness's user. It needs no running daemon.`,
 		Example: "  (umask 077; picket witness-config w > billing.toml)",
-		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.complete(memberNames),
+		Args:    asUsageSays, ValidArgsFunction: a.complete(memberNames),
 		RunE: func(_ *cobra.Command, args []string) error {
 			c, err := config.Load(path, catalog.Catalog{})
 			if err != nil {

@@ -16,7 +16,7 @@ import (
 
 // onNode completes a command whose one argument is a node.
 func (a *app) onNode(cmd *cobra.Command, run func(context.Context, *api.View, *ledger.Member) error) *cobra.Command {
-	cmd.Args, cmd.ValidArgsFunction = cobra.ExactArgs(1), a.complete(nodeNames)
+	cmd.Args, cmd.ValidArgsFunction = asUsageSays, a.complete(nodeNames)
 	cmd.RunE = a.ordering(func(ctx context.Context, v *api.View, args []string) error {
 		m, err := nodeOf(v, args[0])
 		if err != nil {
@@ -202,7 +202,7 @@ has forgotten its promises. Start its daemon, then run this on another node: the
 old state's vote is given up, and the new one is admitted. A member that is new
 to the configuration needs no such command.`,
 		Example: "  picket admit w",
-		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.complete(memberNames),
+		Args:    asUsageSays, ValidArgsFunction: a.complete(memberNames),
 		RunE: a.ordering(func(ctx context.Context, v *api.View, args []string) error {
 			m, err := memberOf(v, args[0])
 			others := len(v.State.Members) - 1

@@ -1,11 +1,16 @@
 package cli_test
 
 import (
+	"bufio"
+	"context"
+	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/picket-ha/picket/internal/api"
 	"github.com/picket-ha/picket/internal/api/apitest"
+	"github.com/picket-ha/picket/internal/cli"
 )
 
 func TestMoveTakesItsCompanionsAndLeavesNoRule(t *testing.T) {
@@ -36,6 +41,27 @@ func TestMoveIsRefusedBeforeAnythingStops(t *testing.T) {
 	r.Change(func(f *faults) { f.Silent["a"], f.Silent["w"] = true, true })
 	r.refused("undrain b", "no majority")
 	r.picket("status", 0, "Cannot tell", "blocked")
+}
+
+func TestLongWaitSaysWhatItAwaits(t *testing.T) {
+	r := start(t, web)
+	r.Change(func(f *faults) { f.Frozen = true })
+	ctx, interrupt := context.WithTimeout(t.Context(), time.Minute)
+	defer interrupt()
+	lines, out := io.Pipe()
+	go func() {
+		cli.Run(ctx, []string{"--socket", r.Socket, "move", "web", "b"}, nil, out, out)
+		out.Close()
+	}()
+	last := ""
+	for scanner := bufio.NewScanner(lines); scanner.Scan(); {
+		if last = scanner.Text(); strings.HasSuffix(last, "waiting: web is stopping on a") {
+			r.Change(func(f *faults) { f.Frozen = false })
+		}
+	}
+	if !strings.HasPrefix(last, "web is running on b") {
+		t.Errorf("it ends with %q", last)
+	}
 }
 
 func TestWaitEndsWithTheRealOutcome(t *testing.T) {
@@ -118,6 +144,9 @@ func TestExitCodesTellTheKindOfFailure(t *testing.T) {
 	for _, line := range []string{"statsu", "move web", "status --colour", "key", "key old", "maintenance", "simulate", "simulate --cut a", "init"} {
 		r.picket(line, 2, "--help")
 	}
+	r.picket("move web", 2, "NODE is missing")
+	r.picket("stop", 2, "SERVICE is missing")
+	r.picket("why web now", 2, `"now" is one argument too many`)
 	r.stop()
 	r.picket("status", 3, "Start picketd")
 }

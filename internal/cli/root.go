@@ -9,6 +9,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -125,6 +127,19 @@ func family(parent *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	parent.RunE = func(*cobra.Command, []string) error { return usagef("%s needs a subcommand", parent.Name()) }
 	parent.AddCommand(children...)
 	return parent
+}
+
+// asUsageSays checks the arguments against the command's usage line, in which
+// NAME is required, [NAME] is optional and NAME... may be repeated.
+func asUsageSays(cmd *cobra.Command, args []string) error {
+	words := slices.DeleteFunc(strings.Fields(cmd.Use)[1:], func(word string) bool { return strings.HasPrefix(word, "-") })
+	switch {
+	case len(args) < len(words) && !strings.HasPrefix(words[len(args)], "["):
+		return fmt.Errorf("%s is missing", strings.TrimSuffix(words[len(args)], "..."))
+	case len(args) > len(words) && !strings.Contains(cmd.Use, "..."):
+		return fmt.Errorf("%.80q is one argument too many", args[len(words)])
+	}
+	return nil
 }
 
 func (a *app) client() *api.Client {

@@ -21,7 +21,7 @@ func (a *app) move() *cobra.Command {
 database this is a switchover that loses nothing. It is refused before anything
 stops if the node could not take them. A move leaves no rule behind.`,
 		Example: "  picket move db b",
-		Args:    cobra.ExactArgs(2), ValidArgsFunction: a.complete(serviceNames, nodeNames),
+		Args:    asUsageSays, ValidArgsFunction: a.complete(serviceNames, nodeNames),
 		RunE: a.ordering(func(ctx context.Context, v *api.View, args []string) error {
 			node := args[1]
 			units, err := movable(v, args[0], node)
@@ -92,7 +92,7 @@ func (a *app) runCommand(mode ledger.RunMode, short, long string) *cobra.Command
 	return a.waiting(&cobra.Command{
 		Use: string(mode) + " SERVICE...", Short: short, Long: long,
 		Example: "  picket " + string(mode) + " web",
-		Args:    cobra.MinimumNArgs(1), ValidArgsFunction: a.completeAll(serviceNames),
+		Args:    asUsageSays, ValidArgsFunction: a.completeAll(serviceNames),
 		RunE: a.ordering(func(ctx context.Context, v *api.View, args []string) error {
 			units, err := unitsOf(v, args...)
 			if err != nil {
@@ -164,7 +164,7 @@ may start again at once. For a node, forgets how often it was fenced and what th
 checks of its devices found, and calls off a ` + "`picket fence`" + ` that has not happened.
 It does not power a node on.`,
 		Example: "  picket clear web\n  picket clear a",
-		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.complete(serviceAndNodeNames),
+		Args:    asUsageSays, ValidArgsFunction: a.complete(serviceAndNodeNames),
 		RunE: a.ordering(func(ctx context.Context, v *api.View, args []string) error {
 			op := ledger.Clear{Services: v.Model.Units(args[0])}
 			if m := v.State.Member(args[0]); m != nil && !m.Witness {
@@ -191,7 +191,7 @@ known of every copy, then asks. Writes that only the other copies hold are lost
 to the service; those nodes set them aside when they return. For a switchover,
 use move.`,
 		Example: "  picket promote db b --accept-data-loss",
-		Args:    cobra.ExactArgs(2), ValidArgsFunction: a.complete(serviceNames, nodeNames),
+		Args:    asUsageSays, ValidArgsFunction: a.complete(serviceNames, nodeNames),
 		RunE: a.ordering(func(ctx context.Context, v *api.View, args []string) error {
 			service, node := args[0], args[1]
 			units, err := unitsOf(v, service)

@@ -3,7 +3,9 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -42,8 +44,11 @@ A saved state holds the configuration, and can be examined on any machine.`,
 			if err == nil && save != "" {
 				err = saveView(save, v)
 			}
-			if err != nil || faults == 0 {
+			if err != nil {
 				return err
+			} else if faults == 0 {
+				a.say("Saved the state in %s.", save)
+				return nil
 			}
 			result, err := simulation(v, failed, cuts)
 			if err != nil {
@@ -65,7 +70,10 @@ func saveView(path string, v *api.View) error {
 	if err != nil {
 		return err
 	}
-	return createFile(path, content, 0o600)
+	if err = createFile(path, content, 0o600); errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s exists; name a new file", path)
+	}
+	return err
 }
 
 func (a *app) liveOrSaved(ctx context.Context, path string) (*api.View, error) {

@@ -5,11 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/picket-ha/picket/internal/api"
 	"github.com/picket-ha/picket/internal/report"
@@ -53,7 +51,7 @@ daemon answered.`,
 
 func (a *app) watchStatus(ctx context.Context, all bool) error {
 	separator, shown := "\n", ""
-	if file, ok := a.out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if isTerminal(a.out) {
 		separator = "\x1b[H\x1b[2J"
 	}
 	draw := func(screen string) (err error) {

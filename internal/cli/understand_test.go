@@ -60,6 +60,18 @@ func TestHistoryTellsAFailoverAndFilters(t *testing.T) {
 		t.Errorf("%+v", events)
 	}
 	r.picket("history mail --failovers", 0, "Nothing like that")
+	r.picket("history wbe", 1, `there is no service or member "wbe"; the cluster has mail, web, a, b and w`)
+}
+
+func TestBlockedServiceIsToldWithTheFenceThatItWaitsFor(t *testing.T) {
+	r := start(t, web)
+	breakFence(r)
+	r.picket("history web", 0, "FAILOVER: a went silent", "b could not fence a: timeout", "UNFINISHED")
+	r.picket("why web", 0, "agree that the lease of a is over", "b could not fence a: timeout")
+	r.picket("why a", 1, "picket history a")
+	if out := r.picket("doctor", 1, "a could not be fenced: timeout", "picket attest-off a"); strings.Contains(out, "power it on") {
+		t.Error("it advises powering on a node that must be off")
+	}
 }
 
 func TestSimulateChangesNothingAndKnowsOfRelays(t *testing.T) {
@@ -78,6 +90,12 @@ func TestSimulateChangesNothingAndKnowsOfRelays(t *testing.T) {
 	r.stop()
 	r.picket("simulate --from $DIR/saved --fail a", 0, "web would be down", "wrong password")
 	r.picket("simulate --from $DIR/picket.toml --fail a", 1, "no saved state")
+}
+
+func TestDoctorFindsAWatchdogWhoseDriverChoseAShorterTimeout(t *testing.T) {
+	r := start(t, web)
+	r.Change(func(f *faults) { f.Edit = func(v *api.View) { v.State.Member("a").Watchdog = time.Second } })
+	r.picket("doctor", 1, "the watchdog of a runs with a timeout of 1s", "a timeout of 1.2s")
 }
 
 func TestDoctorGivesEachFindingItsRemedy(t *testing.T) {

@@ -17,6 +17,9 @@ import (
 
 var errUnfinished = errors.New("stopped waiting")
 
+// patience is how long a wait goes without events before it says what it awaits.
+const patience = 2 * time.Second
+
 // goal says what is still awaited, which is nothing once it is reached. An error
 // means that it will not be.
 type goal func(*api.View) (pending string, err error)
@@ -55,8 +58,16 @@ func (a *app) await(ctx context.Context, from *api.View, limit time.Duration, g 
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	started, last, pending := time.Now(), from, "the outcome is not known yet"
+	spoke := started
+	tell := func(text string) {
+		spoke = time.Now()
+		a.say("%7.2fs  %s", spoke.Sub(started).Seconds(), text)
+	}
 	err := a.client().WatchView(ctx, api.Watcher[*api.View]{
-		Lost: func(err error) { pending = err.Error() },
+		Lost: func(err error) {
+			pending = err.Error()
+			tell("waiting for the daemon to answer again")
+		},
 		Next: func(v *api.View) (done bool, err error) {
 			// A daemon that has just restarted may be behind what it showed before.
 			if v.Model == nil || v.State.Index < last.State.Index {
@@ -64,10 +75,13 @@ func (a *app) await(ctx context.Context, from *api.View, limit time.Duration, g 
 				return false, nil
 			}
 			for _, e := range report.Events(v.State.Since(last.State.Index)) {
-				a.say("%7.2fs  %s", time.Since(started).Seconds(), e.Text)
+				tell(e.Text)
 			}
 			last = v
-			pending, err = g(v)
+			// The reminders thin out as the wait goes on.
+			if pending, err = g(v); pending != "" && time.Since(spoke) > patience+time.Since(started)/4 {
+				tell("waiting: " + report.Text(pending))
+			}
 			return pending == "", err
 		},
 	})
@@ -116,13 +130,20 @@ func settled(units []string) goal {
 			switch {
 			case !wanted[d.Service], u != nil && u.Service.Everywhere && s.Excused():
 			case moving(v, i), s.State == report.Blocked && busy && s.Cause != plan.CauseFailed && s.Cause != plan.CauseFenceFailed:
-				return fmt.Sprintf("%s is %s: %s", d.Service, s.State, s.Reason), nil
+				return pendingWords(d.Service, s), nil
 			case s.State == report.Blocked:
 				failures = append(failures, fmt.Errorf("%s is blocked: %s%s", d.Service, s.Reason, remedy(s.Advice, s.Command)))
 			}
 		}
 		return "", errors.Join(failures...)
 	}
+}
+
+func pendingWords(name string, s report.Service) string {
+	if s.State == report.Starting || s.State == report.Stopping {
+		return fmt.Sprintf("%s is %s on %s", name, s.State, s.Node)
+	}
+	return fmt.Sprintf("%s is %s: %s", name, s.State, s.Reason)
 }
 
 // remedy words an obstacle's way out, on lines that follow another.

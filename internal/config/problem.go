@@ -21,7 +21,10 @@ type Problem struct {
 	Line          int // zero if unknown
 }
 
-func (p Problem) Error() string {
+func (p Problem) Error() string { return p.Fault() + "; " + p.Remedy }
+
+// Fault says where the problem is and what, without the remedy.
+func (p Problem) Fault() string {
 	where := p.File
 	if p.Line > 0 {
 		where += fmt.Sprintf(":%d", p.Line)
@@ -29,7 +32,7 @@ func (p Problem) Error() string {
 	if p.Key != "" {
 		where += ": " + p.Key
 	}
-	return where + ": " + p.Cause + "; " + p.Remedy
+	return where + ": " + p.Cause
 }
 
 // Problems is everything wrong with a file. It prints one problem a line.

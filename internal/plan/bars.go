@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/picket-ha/picket/internal/config"
 	"github.com/picket-ha/picket/quorum/ledger"
 )
 
@@ -59,7 +60,7 @@ func (p *planner) barsUnit(u *Unit, node string, why purpose) *Obstacle {
 			advise("mend the cause; Picket tries again by itself, ever more slowly")
 	}
 	if v.Lost && node != v.Last && len(v.Failovers) >= u.Service.MaxFailovers {
-		return obstacle(CauseLimit, "%s has failed over %d times within %v, which is its limit", u.Name, len(v.Failovers), u.Service.FailoverWindow).
+		return obstacle(CauseLimit, "%s has reached its limit of failovers (%d within %s)", u.Name, len(v.Failovers), config.Short(u.Service.FailoverWindow)).
 			run("clear %s", u.Service.Name).advise("find the cause with `picket history`")
 	}
 	return nil

@@ -128,7 +128,14 @@ func fenceObstacle(m *ledger.Member) *Obstacle {
 }
 
 func (p *planner) planUnit(u *Unit) {
-	v := p.service(u)
+	v, d := p.service(u), p.decisions[u.Name]
+	// Standbys stay up while the holder is fenced, ready to be promoted.
+	if u.Replicated() && p.wanted(u) && !p.state.Unmanaged(v) {
+		d.Standbys = slices.DeleteFunc(slices.Clone(u.Nodes), func(node string) bool {
+			m := p.state.Member(node)
+			return m == nil || !m.Up() || m.Drained || m.Presence != ledger.Present || node == v.Hold.Node
+		})
+	}
 	if p.settledByLedger(v) {
 		return
 	}
@@ -147,15 +154,8 @@ func (p *planner) planUnit(u *Unit) {
 	default:
 		p.planFree(u, v)
 	}
-	d := p.decisions[u.Name]
 	if v.MoveTo != "" {
 		d.Withdraw = p.place(u.group).withdraw
-	}
-	if u.Replicated() {
-		d.Standbys = slices.DeleteFunc(slices.Clone(u.Nodes), func(node string) bool {
-			m := p.state.Member(node)
-			return m == nil || !m.Up() || m.Drained || m.Presence != ledger.Present || node == v.Hold.Node
-		})
 	}
 }
 
@@ -198,7 +198,9 @@ func (p *planner) planFree(u *Unit, v *ledger.Service) {
 	at := p.place(u.group)
 	o := at.obstacle
 	if o == nil {
-		o = p.barsUnit(u, at.node, resident)
+		if o = p.barsUnit(u, at.node, resident); o != nil {
+			o.Reason = at.node + " cannot take it: " + o.Reason
+		}
 	}
 	if o == nil {
 		o = p.awaited(u, at.node, Keep, Start, Grant, Wait)

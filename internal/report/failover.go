@@ -20,6 +20,12 @@ type Failover struct {
 	Events   []Event   `json:"events"`
 }
 
+// Concerns reports whether the failover is of the node or the service of that name.
+func (f Failover) Concerns(name string) bool {
+	return slices.ContainsFunc(f.Services, func(service string) bool { return Event{Service: service}.Concerns(name) }) ||
+		slices.ContainsFunc(f.Events, func(e Event) bool { return e.Concerns(name) })
+}
+
 // Phase is a stretch of a failover. Its name is, in this order, one of silence
 // (until the first accusation), verdict, fence, grant and start.
 type Phase struct {
@@ -37,6 +43,13 @@ func Failovers(s *ledger.State) []Failover {
 	g := grouping{byNode: map[string]*story{}, byService: map[string]*story{}}
 	for _, e := range s.History {
 		g.add(e)
+	}
+	// A hold that waits for a fence has yet to leave a trace in the history.
+	for node, story := range g.byNode {
+		if m := s.Member(node); m != nil && story.condemned && s.NeedsFence(m) {
+			story.real, story.services = true, append(story.services, s.Holds(node)...)
+			story.awaited++
+		}
 	}
 	for _, story := range g.stories {
 		if story.real {

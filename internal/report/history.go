@@ -79,6 +79,8 @@ func sentence(e ledger.Event) string {
 	switch {
 	case isTally(e):
 		form = "{text} events of the kind " + string(e.Kind)
+	case e.Kind == ledger.Founded && e.Node != "":
+		form = "on {node}, the cluster is {text}"
 	case known:
 	case e.Kind == ledger.Ordered && e.Service != "":
 		form = "an operator's order for {service}: {text}"

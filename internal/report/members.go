@@ -97,7 +97,7 @@ func membersOf(v *View) map[string]Member {
 		return members
 	}
 	for _, spec := range v.State.Config.Members {
-		add(spec.Name, Member{State: Joining, Witness: spec.Witness, Detail: "it gets its vote once its daemon runs"})
+		add(spec.Name, Member{State: Joining, Witness: spec.Witness, Detail: awaitedVote(v, spec.Name)})
 	}
 	for _, m := range v.State.Members {
 		state, detail := standing(v, m)
@@ -111,6 +111,17 @@ func membersOf(v *View) map[string]Member {
 	return members
 }
 
+// awaitedVote says what a configured member without a vote is waiting for.
+func awaitedVote(v *View, name string) string {
+	switch {
+	case slices.Contains(v.Applicants, name):
+		return "it asks for a vote, and gets one in its turn"
+	case slices.ContainsFunc(linksOf(v, v.Peers[name]), func(l LinkStatus) bool { return l.State == LinkUp }):
+		return "its daemon runs but does not ask for a vote; its log says why"
+	}
+	return "it gets its vote once its daemon runs"
+}
+
 func standing(v *View, m *ledger.Member) (MemberState, string) {
 	accusers := v.State.Accusers(m)
 	switch {
@@ -118,8 +129,10 @@ func standing(v *View, m *ledger.Member) (MemberState, string) {
 		return Up, ""
 	case m.Witness:
 		return Lost, silence(v, m.Name)
+	case m.Verdict.Fenced && v.Hears(m.Name):
+		return Fenced, silence(v, m.Name)
 	case m.Verdict.Fenced:
-		return Fenced, ""
+		return Fenced, "it was confirmed off, and is not back"
 	case v.State.NeedsFence(m), m.Expelled() && !m.Condemned():
 		return Fencing, cmp.Or(m.Verdict.Failure, m.Expulsion.Reason)
 	case m.Presence == ledger.Left:
@@ -155,7 +168,7 @@ func linksOf(v *View, peer Peer) []LinkStatus {
 	recent, own := time.Second, len(peer.Links)
 	if v.State != nil {
 		recent = lease.Timing(v.State.Config.Tolerance).Recent()
-		if self := v.State.Member(v.Node); self != nil {
+		if self, configured := v.State.Config.Member(v.Node); configured {
 			own = len(self.Addresses)
 		}
 	}

@@ -20,7 +20,7 @@ var two = []string{"a", "b"}
 func TestSummarySaysWhatAFailureWouldBreak(t *testing.T) {
 	for want, fault := range map[string]func(*faults){
 		"Would survive": func(*faults) {},
-		"with w silent, one more loss would cost the majority":                              func(f *faults) { f.Silent["w"] = true },
+		"nothing is heard from w, so one more loss would cost the majority":                 func(f *faults) { f.Silent["w"] = true },
 		"if a failed, web would stay down: a may still be running it, and cannot be fenced": func(f *faults) { f.Device["a"] = "wrong password" },
 		"web is blocked already": func(f *faults) { f.Start["web"] = "exit 1" },
 		"b reaches the other voters only through w": func(f *faults) {
@@ -32,6 +32,32 @@ func TestSummarySaysWhatAFailureWouldBreak(t *testing.T) {
 		if s := report.StatusOf(c.View()); !strings.Contains(s.Summary, want) || s.Survives != (want == "Would survive") {
 			t.Errorf("want %q, got %v: %s", want, s.Survives, s.Summary)
 		}
+	}
+}
+
+func TestServiceInMaintenanceWouldNotBeTakenOver(t *testing.T) {
+	for neighbour, want := range map[string]string{
+		"":                "if a failed, web would stay down: it is in maintenance",
+		`after = ["web"]`: "if a failed, job and web would stay down (web: it is in maintenance)",
+	} {
+		c := apitest.New(t, two, apitest.Process("web", `prefer = ["a"]`)+apitest.Process("job", "prefer = [\"a\"]\n"+neighbour))
+		if err := c.Order(t.Context(), ledger.Maintain{Services: []string{"web"}, On: true}, 0); err != nil {
+			t.Fatal(err)
+		}
+		if s := report.StatusOf(c.View()); s.Survives || !strings.HasSuffix(s.Summary, want) {
+			t.Errorf("want %q, got %s", want, s.Summary)
+		}
+	}
+}
+
+func TestNodeWithATroubleOfItsOwnIsNotAdvisedToRecover(t *testing.T) {
+	const trouble = "the cluster was recovered on a without this member"
+	c := apitest.New(t, two, apitest.Process("web", ""))
+	c.Change(func(f *faults) {
+		f.Silent["a"], f.Silent["w"], f.Edit = true, true, func(v *report.View) { v.Troubles = []string{trouble} }
+	})
+	if e, err := report.Why(c.View(), "web"); err != nil || !strings.Contains(e.Advice, trouble) || strings.Contains(e.Advice, "picket recover") {
+		t.Errorf("%q, %v", e.Advice, err)
 	}
 }
 

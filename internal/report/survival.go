@@ -27,7 +27,7 @@ func risks(v *View, services map[string]Service) []string {
 	if v.HeardBesides("") <= v.State.Majority() {
 		cause := fmt.Sprintf("the cluster has only %d of the three voters that it needs", len(v.State.Members))
 		if len(unheard) > 0 {
-			cause = fmt.Sprintf("with %s silent, one more loss would cost the majority", List(unheard))
+			cause = fmt.Sprintf("nothing is heard from %s, so one more loss would cost the majority", List(unheard))
 		}
 		return append(found, cause)
 	}
@@ -66,21 +66,26 @@ func risksOfLosing(v *View, m *ledger.Member, unheard, blocked []string) []strin
 		return []string{err.Error()}
 	}
 	var stranded []string
-	reason := ""
+	var first plan.Decision
 	for _, d := range outcome.Plan {
 		u := v.Model.Unit(d.Service)
-		stays := d.Action == plan.Wait || d.Action == plan.Unmanaged && d.Node == m.Name
+		stays := d.Action == plan.Wait || d.Action == plan.Unmanaged && v.State.Service(d.Service).Hold.Node == m.Name
 		if !stays || u == nil || len(u.Nodes) == 1 || slices.Contains(blocked, d.Service) {
 			continue
 		}
-		if stranded = append(stranded, d.Service); reason == "" {
-			reason = d.Reason
+		// One that only waits for another explains nothing.
+		if stranded = append(stranded, d.Service); first.Obstacle == nil || first.Obstacle.Cause == plan.CauseDependency {
+			first = d
 		}
 	}
 	if len(stranded) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("if %s failed, %s would stay down: %s", m.Name, List(stranded), reason)}
+	risk := fmt.Sprintf("if %s failed, %s would stay down", m.Name, List(stranded))
+	if len(stranded) > 1 {
+		return []string{fmt.Sprintf("%s (%s: %s)", risk, first.Service, first.Reason)}
+	}
+	return []string{risk + ": " + first.Reason}
 }
 
 // limits returns the outages that the configuration itself accepts.

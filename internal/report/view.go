@@ -114,8 +114,12 @@ func (v *View) DoubtRemedy() string {
 		return "mend that on " + v.Node + ", then run `systemctl reload picketd` there"
 	}
 	remedy := "start the missing members, give them the same key, and let their port (7846 unless set) through for UDP and TCP"
-	if v.State == nil {
+	switch {
+	case v.State == nil:
 		return "do as that says, and " + remedy
+	case len(v.Troubles) > 0:
+		// The others may be well, and a recovery here would then found a second cluster.
+		return "see first to this node's own trouble: " + Text(v.Troubles[0])
 	}
 	return remedy + "; if most are gone for good, see `picket recover --help`"
 }

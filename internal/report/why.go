@@ -10,6 +10,7 @@ import (
 
 	"github.com/picket-ha/picket/internal/param"
 	"github.com/picket-ha/picket/internal/plan"
+	"github.com/picket-ha/picket/quorum/ledger"
 )
 
 // Explanation is why a service is where it is, or what blocks it.
@@ -46,13 +47,28 @@ func Why(v *View, name string) (Explanation, error) {
 	}
 	services := ServicesOf(v)
 	s, known := Find(services, name)
-	if !known {
+	if _, isMember := v.State.Config.Member(name); isMember && !known {
+		return Explanation{}, fmt.Errorf("%s is a member, not a service; see `picket status` and `picket history %[1]s`", name)
+	} else if !known {
 		return Explanation{}, NoSuch("service", name, slices.Sorted(maps.Keys(services)))
 	}
-	events := slices.DeleteFunc(History(v.State), func(e Event) bool { return !e.Concerns(name) })
-	e := Explanation{Name: name, Service: s, Elsewhere: prospects(v, name, s.Node), Recent: events[max(0, len(events)-recentEvents):]}
+	e := Explanation{Name: name, Service: s, Elsewhere: prospects(v, name, s.Node), Recent: recent(v.State, name)}
 	e.followChain(v, services)
 	return e, nil
+}
+
+// recent returns the service's last events, with the verdicts and fences behind them.
+func recent(s *ledger.State, service string) []Event {
+	behind := map[Event]bool{}
+	for _, f := range Failovers(s) {
+		if f.Concerns(service) {
+			for _, e := range f.Events {
+				behind[e] = slices.Contains([]ledger.EventKind{ledger.Expelled, ledger.Condemned, ledger.FenceFailed, ledger.Fenced}, e.Kind)
+			}
+		}
+	}
+	events := slices.DeleteFunc(History(s), func(e Event) bool { return !e.Concerns(service) && !behind[e] })
+	return events[max(0, len(events)-recentEvents):]
 }
 
 // followChain goes where the planner says to ask next, as far as the service
@@ -100,7 +116,8 @@ func Find(services map[string]Service, name string) (Service, bool) {
 
 // NoSuch is the error for a name that is not among the known ones.
 func NoSuch(what, name string, known []string) error {
-	return fmt.Errorf("there is no %s %.80q; %s", what, name, cmp.Or(param.DidYouMean(name, known), "`picket status` lists them"))
+	choice := "the cluster has " + cmp.Or(List(known), "none")
+	return fmt.Errorf("there is no %s %.80q; %s", what, name, cmp.Or(param.DidYouMean(name, known), choice))
 }
 
 func prospects(v *View, name, holder string) []Prospect {

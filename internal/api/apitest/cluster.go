@@ -168,7 +168,8 @@ func (c *Cluster) View() *api.View {
 		if c.faults.Empty[m.Name] {
 			v.Applicants = append(v.Applicants, m.Name)
 		}
-		if peer.Links = []api.Link{{Address: m.Addresses[0], Silent: peer.Silent}}; m.Name != c.self {
+		if m.Name != c.self {
+			peer.Links = []api.Link{{Address: m.Addresses[0], Silent: peer.Silent}}
 			v.Peers[m.Name] = peer
 		}
 	}

@@ -85,7 +85,7 @@ func (c *Cluster) memberOps(m *ledger.Member) (ops []ledger.Op) {
 		ops = append(ops, ledger.Probed{Incarnation: m.Incarnation, Index: s.Index})
 	}
 	if _, watchdog := c.model.Devices(m.Name); watchdog != nil && m.Up() && m.Watchdog == 0 {
-		ops = append(ops, ledger.Armed{Incarnation: m.Incarnation, Timeout: time.Second})
+		ops = append(ops, ledger.Armed{Incarnation: m.Incarnation, Revision: s.Config.Revision, Timeout: watchdog.Values.Duration("timeout")})
 	}
 	for _, other := range s.Members {
 		if other != m && !other.Witness {

@@ -148,7 +148,7 @@ var blockages = map[string]struct {
 			r.shell("picket start web")
 			r.a.Crash()
 		},
-		says: "which is its limit", command: "picket clear web",
+		says: "has reached its limit of failovers", command: "picket clear web",
 	},
 	"watchdog not armed": {
 		web: `nodes = ["a"]`,
