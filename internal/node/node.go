@@ -66,6 +66,7 @@ type node struct {
 	web      listener
 	orders   map[uint64]chan error
 	unsaved  error
+	unusable error // what was last logged of the configuration in force
 }
 
 // run is the daemon. It returns nil after a hand-over.
@@ -244,8 +245,9 @@ func (n *node) Step(now clock.Instant) clock.Instant {
 // publish shows the controller's latest derivation to the rest of the daemon.
 func (n *node) publish() {
 	model, err := n.control.Model()
-	if model != n.model.Load() {
+	if model != n.model.Load() || !errors.Is(err, n.unusable) {
 		n.model.Store(model)
+		n.unusable = err
 		n.reconfigure(err)
 	}
 	n.watchdog.want(n.control.Watchdog())

@@ -49,6 +49,7 @@ var signingKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 type anyKind struct{}
 
 func (anyKind) Device(_ string, table map[string]any) (param.Values, []param.Problem) {
+	table["timeout"] = time.Minute // of a watchdog
 	return table, nil
 }
 
