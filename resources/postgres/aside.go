@@ -39,10 +39,16 @@ func (d *driver) keepDivergedWAL(ctx context.Context, fork wal.LSN, upstream str
 	if err != nil {
 		return err
 	}
+	history, err := h.wal.History(h.end.Timeline)
+	if err != nil {
+		return err
+	}
 	var files []string
 	for _, start := range segments {
-		if start.LSN+h.wal.SegmentSize > fork && start.LSN < h.end.LSN {
-			files = append(files, filepath.Join(h.wal.Path, h.wal.SegmentName(start)))
+		// Each earlier timeline has left a segment of the same number, with nothing more in it.
+		name, _ := h.wal.Locate(history, start.LSN)
+		if name == h.wal.SegmentName(start) && start.LSN+h.wal.SegmentSize > fork && start.LSN < h.end.LSN {
+			files = append(files, filepath.Join(h.wal.Path, name))
 		}
 	}
 	for _, timeline := range timelines {

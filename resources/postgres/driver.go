@@ -136,6 +136,11 @@ func (d *driver) probe(ctx context.Context) (resources.State, error) {
 	return resources.Active, d.testDisk(ctx)
 }
 
+// misconfigured is the error of a server that answers, but whose settings will not do.
+type misconfigured string
+
+func (m misconfigured) Error() string { return string(m) }
+
 // isTransient says whether an error may pass while the postmaster lives: a lost
 // connection, a full house, or recovery from the crash of a backend.
 func isTransient(err error) bool {
@@ -143,7 +148,8 @@ func isTransient(err error) bool {
 	if answer, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return answer.Code == tooManyConnections || answer.Code[:min(2, len(answer.Code))] == operatorIntervention
 	}
-	return err != nil
+	_, lasting := errors.AsType[misconfigured](err)
+	return err != nil && !lasting
 }
 
 func (d *driver) testPrimary(ctx context.Context, server postmaster) error {
@@ -212,7 +218,7 @@ func (d *driver) upkeep(ctx context.Context, chores ...func(context.Context) err
 	}
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	err := d.rotateLog()
+	err := errors.Join(d.rotateLog(), d.claimLostAndFound())
 	for _, chore := range chores {
 		err = errors.Join(err, chore(limited))
 	}

@@ -253,6 +253,32 @@ func TestStrictNeverCommitsAlone(t *testing.T) {
 	c.wantRows(2)
 }
 
+func TestOnlyItsClientCancelsAWaitingCommit(t *testing.T) {
+	cl, nodes := newCluster(t, map[string]any{"replication": "strict"})
+	a := nodes[0]
+	a.start()
+	a.sql("SET synchronous_commit = local; CREATE TABLE t (n int)")
+
+	// The gap that the manual states: success, with no standby at all.
+	commit := a.blockedInsert()
+	a.sql("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
+	ok(t, <-commit)
+
+	commit = a.blockedInsert()
+	a.restartDaemon()
+	a.start()
+	a.wantState(resources.Active)
+	a.synchronize()
+	ok(t, a.PrepareStop(cl.ctx))
+	if !a.commitWaits() {
+		t.Fatal("the commit was released")
+	}
+	ok(t, a.Stop(cl.ctx, false))
+	if <-commit == nil {
+		t.Fatal("a planned stop acknowledged a waiting commit")
+	}
+}
+
 func TestAsynchronousWaitsForNobodyAndLimitsLag(t *testing.T) {
 	cl, nodes := newCluster(t, map[string]any{"replication": "asynchronous", "max_lag": "100kB"})
 	a, b := nodes[0], nodes[1]

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -137,8 +138,36 @@ func (o owner) claim(path string, mode fs.FileMode) error {
 	if err != nil {
 		return err
 	}
+	return o.take(dir, mode)
+}
+
+// claimWithin gives the user a directory inside one that is the user's already.
+// The parent may be a link of the user's making, so no other is touched.
+func (o owner) claimWithin(parent, name string) error {
+	root, err := os.OpenRoot(parent)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if info, err := root.Stat("."); err != nil || !o.owns(info) {
+		return err
+	}
+	if info, err := root.Lstat(name); err != nil || !info.IsDir() || o.owns(info) {
+		return err
+	}
+	dir, err := root.OpenFile(name, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	return o.take(dir, 0o700)
+}
+
+func (o owner) owns(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == o.UID }
+
+// take gives an open directory to the user, and closes it.
+func (o owner) take(dir *os.File, mode fs.FileMode) error {
 	if err := errors.Join(dir.Chown(o.UID, o.GID), dir.Chmod(mode), dir.Close()); err != nil {
-		return fmt.Errorf("give %s to user %s: %w", path, o.Name, err)
+		return fmt.Errorf("give %s to user %s: %w", dir.Name(), o.Name, err)
 	}
 	return nil
 }

@@ -117,8 +117,7 @@ func (d *driver) launch(ctx context.Context, r role) (proc.ID, error) {
 	if err := d.owner.makeDir(d.socketDir, 0o755); err != nil {
 		return proc.ID{}, err
 	}
-	// A clone fails on a directory that the server cannot read.
-	if err := ignoreMissing(d.owner.claim(d.path(lostAndFound), 0o700)); err != nil {
+	if err := d.claimLostAndFound(); err != nil {
 		return proc.ID{}, err
 	}
 	if _, err := d.configure(ctx, r); err != nil {
@@ -170,6 +169,8 @@ func (d *driver) await(ctx context.Context, id proc.ID, ready func(postmaster) (
 	})
 }
 
+var programError = regexp.MustCompile(`pg_(rewind|basebackup): (error|fatal): `)
+
 // run runs one of PostgreSQL's programs, or with an empty dir one on the PATH, as
 // the database's user, and returns its output.
 func (d *driver) run(ctx context.Context, dir, name string, progress io.Writer, args ...string) (string, error) {
@@ -178,6 +179,10 @@ func (d *driver) run(ctx context.Context, dir, name string, progress io.Writer, 
 		User: d.user, RecordDir: d.host.RunDir, Tee: progress,
 	})
 	if err == nil && result.Err() != nil {
+		// Lines of progress would crowd out the cause.
+		if at := programError.FindIndex(result.Stderr); at != nil {
+			result.Stderr = result.Stderr[at[1]:]
+		}
 		err = fmt.Errorf("%s: %w", name, result.Err())
 	}
 	return string(result.Stdout), err

@@ -116,6 +116,9 @@ func (d *driver) finishRebuilding() error {
 
 func (d *driver) rewind(ctx context.Context, dir string, s source) error {
 	d.host.Progress("rewinding to follow " + s.node)
+	if err := d.claimLostAndFound(); err != nil {
+		return err
+	}
 	c, err := d.readControl(ctx)
 	if err != nil {
 		return err

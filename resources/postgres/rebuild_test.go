@@ -135,6 +135,9 @@ func TestDivergedStandbysAreRebuilt(t *testing.T) {
 	a.start()
 	b.join(a, true)
 	b.wantNote("rewound")
+	if kept := must(filepath.Glob(b.asideDir + "/*-wal-*/0*[0-9A-F]"))(t); len(kept) != 2 {
+		t.Errorf("two rebuilds, each within a segment, set aside %q", kept)
+	}
 	a.sql("INSERT INTO t VALUES (1), (2)")
 	b.wantRows(102)
 }

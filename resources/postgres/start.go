@@ -125,19 +125,15 @@ func (d *driver) becomePrimary(ctx context.Context, id proc.ID, r role) error {
 		if !server.accepts() {
 			return false, nil
 		}
-		answer, err := only(d.query(ctx, "SELECT pg_is_in_recovery(), current_setting('wal_level'), current_setting('max_wal_senders')"))
-		switch {
-		case isTransient(err), err != nil && standby: // promotion needs no session
+		promoted, err := d.confirmPrimary(ctx, r)
+		// A backend may crash at any step, and promotion needs no session.
+		if err != nil && (standby || isTransient(err)) {
 			return false, nil
-		case err != nil:
-			return false, fmt.Errorf("log in as superuser %s: %w", d.user, err)
-		case answer[1] == "minimal" || answer.int(2) == 0:
-			return false, errors.New("the configuration forbids replication; set wal_level to replica or logical, and max_wal_senders to 10")
 		}
-		if answer.bool(0) && time.Since(began) > askAgain {
+		if err == nil && !promoted && time.Since(began) > askAgain {
 			_, _ = d.query(ctx, unblockReplay) // it is tried again in a moment
 		}
-		return !answer.bool(0), nil
+		return promoted, err
 	})
 	if announced {
 		d.host.Progress("")
@@ -145,13 +141,25 @@ func (d *driver) becomePrimary(ctx context.Context, id proc.ID, r role) error {
 	if err != nil {
 		return err
 	}
-	if err := d.owner.remove(d.path(promoteSignal)); err != nil {
-		return err
+	return d.owner.remove(d.path(promoteSignal))
+}
+
+// confirmPrimary says whether the server has left recovery, and if so checks that
+// it has taken up the role and commits.
+func (d *driver) confirmPrimary(ctx context.Context, r role) (promoted bool, err error) {
+	answer, err := only(d.query(ctx, "SELECT pg_is_in_recovery(), current_setting('wal_level'), current_setting('max_wal_senders')"))
+	switch {
+	case err != nil:
+		return false, fmt.Errorf("log in as superuser %s: %w", d.user, err)
+	case answer[1] == "minimal" || answer.int(2) == 0:
+		return false, misconfigured("the configuration forbids replication; set wal_level to replica or logical, and max_wal_senders to 10")
+	case answer.bool(0):
+		return false, nil
 	}
 	if err := d.awaitStandbyNames(ctx, r); err != nil {
-		return err
+		return false, err
 	}
-	return d.testWrite(ctx)
+	return true, d.testWrite(ctx)
 }
 
 // PrepareStop writes out dirty pages and lets the standbys replay, so that the

@@ -131,8 +131,8 @@ func (d *driver) awaitStandbyNames(ctx context.Context, r role) error {
 		return false, err
 	})
 	if err == nil && effective != d.standbyNames(r) {
-		err = fmt.Errorf("synchronous_standby_names is still %q, not %q; correct the configuration, which the server refuses to load: %s",
-			effective, d.standbyNames(r), d.lastWords())
+		err = misconfigured(fmt.Sprintf("synchronous_standby_names is still %q, not %q; correct the configuration, which the server refuses to load: %s",
+			effective, d.standbyNames(r), d.lastWords()))
 	}
 	return err
 }

@@ -27,6 +27,15 @@ func tablespaceFiles(location string, major int) []string {
 	})
 }
 
+// claimLostAndFound opens that directory of each of the data's volumes to the
+// server. A clone or a rewind fails on a directory that it cannot read.
+func (d *driver) claimLostAndFound() (err error) {
+	for _, volume := range append(tablespaceLinks(d.dataDir), d.dataDir, d.path("pg_wal")) {
+		err = errors.Join(err, ignoreMissing(d.owner.claimWithin(volume, lostAndFound)))
+	}
+	return err
+}
+
 // checkTablespaces refuses data that lacks a tablespace. PostgreSQL would start,
 // and replay into new files that hold only the pages changed since.
 func (d *driver) checkTablespaces() error {

@@ -89,6 +89,9 @@ func randomFaults(t *testing.T, count int) {
 			t.Logf("-seed %d", seed)
 			s.Settings = "max_fences = 1000"
 			s.Service = "max_failovers = 1000\nfailure_expiry = \"1s\""
+			// WAL is recycled between faults, as on a busy server. Without that, the
+			// segments of dozens of timelines would pile up in the lab's memory.
+			s.Resource = "settings = { wal_keep_size = \"32MB\", min_wal_size = \"32MB\" }"
 			s.start()
 			s.primary = s.a
 			began := time.Now()
@@ -105,6 +108,9 @@ func randomFaults(t *testing.T, count int) {
 				f.inject(s)
 				if s.primary = s.expectIntact(); t.Failed() {
 					return
+				}
+				if i%3 == 2 {
+					_, _ = pgtest.SQL(s.ctx(), s.primary, "SELECT pg_switch_wal()") // a fault may still be taking effect
 				}
 			}
 			s.writers.Stop()
