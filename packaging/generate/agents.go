@@ -31,7 +31,7 @@ type metadata struct {
 // describeAgents asks the agent in each directory for its metadata.
 func describeAgents(dirs []string) (pages []page, err error) {
 	for _, dir := range dirs {
-		text, err := goTool("run", "-trimpath", "./"+dir, "--action=metadata")
+		text, err := goTool("run", "-trimpath", "-ldflags=-s -w", "./"+dir, "--action=metadata")
 		if err != nil {
 			return nil, err
 		}

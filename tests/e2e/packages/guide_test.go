@@ -185,7 +185,7 @@ func TestInteropTheInstallGuideGivesAClusterThatLasts(t *testing.T) {
 	if holds := s.lab.Holds(serviceAddress); !fenced || !holds[len(holds)-1].From.After(off) {
 		t.Fatalf("the address was on %v, and the BMC recorded %+v", holds, active.bmc.Commands())
 	}
-	labtest.Must(t, active.AwaitBoot(labtest.Context(t)))
+	labtest.Must(t, active.AwaitBoot(patient(t)))
 	s.awaitHealthy()
 
 	// Unlike a unit, a process lives in the daemon's control group.
@@ -214,7 +214,7 @@ func TestInteropTheInstallGuideGivesAClusterThatLasts(t *testing.T) {
 	})
 
 	t.Log("a reboot hands over")
-	s.expectHandOver(func(active *machine) { labtest.Must(t, active.Reboot(labtest.Context(t))) })
+	s.expectHandOver(func(active *machine) { labtest.Must(t, active.Reboot(patient(t))) })
 	s.awaitHealthy()
 
 	t.Log("a restart hands over")

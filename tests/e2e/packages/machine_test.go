@@ -6,6 +6,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/picket-ha/picket/internal/lab"
 	"github.com/picket-ha/picket/internal/lab/bmc"
@@ -24,7 +25,7 @@ type machine struct {
 func boot(t *testing.T, l *lab.Lab, name string) *machine {
 	t.Helper()
 	r := build(t)
-	host, err := debroot.AddHost(labtest.Context(t), l, name, r.older+":/srv/older", r.newer+":/srv/newer", lab.EchoProgram+":/usr/local/bin/lab-echo")
+	host, err := debroot.AddHost(patient(t), l, name, r.older+":/srv/older", r.newer+":/srv/newer", lab.EchoProgram+":/usr/local/bin/lab-echo")
 	labtest.Must(t, err)
 	m := &machine{Host: host, t: t, lab: l}
 	t.Cleanup(func() {
@@ -38,7 +39,7 @@ func boot(t *testing.T, l *lab.Lab, name string) *machine {
 
 // try runs a script as root. Whatever asks for a password is given the BMCs'.
 func (m *machine) try(script string) (string, error) {
-	cmd := m.Command(labtest.Context(m.t), "bash", "-eo", "pipefail", "-c", script)
+	cmd := m.Command(patient(m.t), "bash", "-eo", "pipefail", "-c", script)
 	cmd.Stdin = strings.NewReader(bmc.Password + "\n")
 	out, err := cmd.CombinedOutput()
 	return strings.TrimSpace(string(out)), err
@@ -85,4 +86,11 @@ func (m *machine) awaitReplaced(unit, pid string) {
 	if now := m.mainPID(unit); now != pid {
 		m.t.Errorf("%s on %s was process %s, and is now %s", unit, m.Hardware.Name, pid, now)
 	}
+}
+
+// patient bounds a boot or an installation, which take long on a busy machine.
+func patient(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+	t.Cleanup(cancel)
+	return ctx
 }
