@@ -17,7 +17,8 @@ import (
 func TestInteropPacemakerFencesThroughFencePicketIpmi(t *testing.T) {
 	const agent = "fence_picket_ipmi"
 	t.Parallel()
-	c, err := cluster.New(labtest.Context(t), labtest.New(t, lab.Options{Programs: labtest.Build(t, agent)}), cluster.Options{Disks: peers.Disks})
+	l := labtest.New(t, lab.Options{Programs: labtest.Build(t, agent)})
+	c, err := cluster.New(labtest.Context(t), l, cluster.Options{Disks: peers.Disks})
 	labtest.Must(t, err)
 	pacemaker := peers.Pacemaker{Address: lab.LAN.ServiceAddr(0), Agent: agent, Sbin: []string{agent}}
 	r := &rig{T: t, Cluster: c, a: c.Nodes[0], b: c.Nodes[1], vip: pacemaker.Address.Addr()}
