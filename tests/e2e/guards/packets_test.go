@@ -2,7 +2,6 @@ package guards
 
 import (
 	"bytes"
-	"context"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
@@ -143,35 +142,33 @@ func TestForeignTruncatedAndOversizedPacketsChangeNothing(t *testing.T) {
 }
 
 func TestAStreamOfBadPacketsAndConnectionsCostsNoLease(t *testing.T) {
-	const mostPackets, mostStreams = 300_000, 3000 // to each member
 	r := newRig(t).start()
 	_, spoilt := r.packets()
-	logged := len(r.A.Log())
-	ctx, cancel := context.WithTimeout(t.Context(), 4*tolerance)
-	defer cancel()
+	logged, end := len(r.A.Log()), time.Now().Add(3*tolerance)
 	var senders sync.WaitGroup
-	var packets, streams atomic.Int64
+	// A slow machine takes longer, so that the stream is never a trickle.
+	stream := func(sent *atomic.Int64, least, most int, send func([]byte) error) {
+		senders.Go(func() {
+			for i := 0; i < least || i < most && time.Now().Before(end); i++ {
+				if err := send(spoilt[i%len(spoilt)]); err != nil {
+					t.Error(err)
+					return
+				}
+				sent.Add(1)
+			}
+		})
+	}
+	var packets, connections atomic.Int64
 	for _, h := range r.Members() {
 		socket := r.socketOf(r.Client)
-		senders.Go(func() {
-			for i := 0; i < mostPackets && ctx.Err() == nil; i++ {
-				if _, err := socket.WriteToUDPAddrPort(spoilt[i%len(spoilt)], portOf(h)); err == nil {
-					packets.Add(1)
-				}
-			}
+		stream(&packets, 20_000, 300_000, func(data []byte) error {
+			_, err := socket.WriteToUDPAddrPort(data, portOf(h))
+			return err
 		})
-		senders.Go(func() {
-			for i := 0; i < mostStreams && ctx.Err() == nil; i++ {
-				if r.pour(h, spoilt[i%len(spoilt)]) == nil {
-					streams.Add(1)
-				}
-			}
-		})
+		stream(&connections, 200, 3000, func(data []byte) error { return r.pour(h, data) })
 	}
 	senders.Wait()
-	if t.Logf("sent %d packets and %d streams", packets.Load(), streams.Load()); packets.Load() == 0 || streams.Load() == 0 {
-		t.Error("the stream never left")
-	}
+	t.Logf("sent %d packets and %d connections", packets.Load(), connections.Load())
 	r.expectUnchanged()
 	if grown := r.A.Log()[logged:]; len(grown) > 4<<10 {
 		t.Errorf("the log grew by %d bytes", len(grown))

@@ -222,6 +222,8 @@ func TestWitnessKeyCannotFoundAClusterThatRunsItsCommand(t *testing.T) {
 	for _, n := range r.Nodes {
 		r.Must(n.EnableDaemon())
 	}
-	r.AwaitSaying("the cluster's configuration is signed with key", r.A, "status")
+	const refusal = "the cluster's configuration is signed with key"
+	r.AwaitText(refusal, r.A.Log)
+	r.AwaitSaying(refusal, r.A, "status")
 	r.expectNoMarker()
 }

@@ -19,8 +19,8 @@ func TestClientLosesNothingWhileTheClusterIsRebuiltAroundIt(t *testing.T) {
 	}{
 		{"add a node", r.addNode},
 		{"replace the witness", r.replaceWitness},
-		{"rotate the key", r.rotateKey},
 		{"raise the tolerance", r.raiseTolerance},
+		{"rotate the key", r.rotateKey},
 		{"lower the tolerance", func() { r.changeTolerance(time.Second) }},
 		{"add and remove a service", r.addAndRemoveService},
 		{"drain, undrain and remove a node", r.retireNode},
@@ -71,17 +71,14 @@ func (r rig) rotateKey() {
 	}
 	old := keys()[0]
 	r.Picket(r.A, "key", "add", cluster.KeyFile)
-	r.refused("would be cut off", r.A, "key", "rotate")
+	r.refused("would be cut off", r.A, "key", "rotate", "--timeout", "200ms")
 	spread()
-	// It is refused until gossip has told a that every member has the key.
-	r.AwaitSaying("in force on every member", r.A, "key", "rotate")
+	r.Picket(r.A, "key", "rotate")
 	r.Picket(r.A, "key", "prune", cluster.KeyFile)
 	spread()
 	if now := keys(); len(now) != 1 || now[0].Transport().ID() == old.Transport().ID() {
 		r.Errorf("the key was %v, and now the file has %v", old, now)
 	}
-	r.OutlastTolerance()
-	r.AwaitHealthy()
 }
 
 func (r rig) changeTolerance(to time.Duration) {
