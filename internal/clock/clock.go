@@ -4,6 +4,7 @@ package clock
 import (
 	"math"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,8 +19,9 @@ const Never Instant = math.MaxInt64
 // Now reads CLOCK_BOOTTIME.
 func Now() Instant {
 	var ts unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &ts); err != nil {
-		panic("clock: CLOCK_BOOTTIME is unavailable: " + err.Error())
+	// An ordinary call would wake the Go runtime's monitor thread at every heartbeat.
+	if _, _, errno := unix.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_BOOTTIME, uintptr(unsafe.Pointer(&ts)), 0); errno != 0 {
+		panic("clock: CLOCK_BOOTTIME is unavailable: " + errno.Error())
 	}
 	return Instant(ts.Nano())
 }

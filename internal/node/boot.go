@@ -8,6 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/picket-ha/picket/internal/clock"
 	"github.com/picket-ha/picket/internal/node/control"
@@ -96,5 +99,7 @@ func (b *bootDir) remember(m control.Memory) error {
 
 // rememberLease records the deadline. An older one is only shorter, so a failure is harmless.
 func (b *bootDir) rememberLease(until clock.Instant) {
-	_, _ = b.lease.WriteAt(binary.BigEndian.AppendUint64(nil, uint64(until)), 0)
+	data := binary.BigEndian.AppendUint64(nil, uint64(until))
+	// Raw, as in clock.Now: this too happens at every heartbeat, and a tmpfs does not block.
+	_, _, _ = unix.RawSyscall6(unix.SYS_PWRITE64, b.lease.Fd(), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), 0, 0, 0)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -49,6 +50,15 @@ func (g *Group) receive(packet, sealed []byte, from netip.AddrPort) {
 	case g.transport.packets <- &memberlist.Packet{Buf: bytes.Clone(packet), From: net.UDPAddrFromAddrPort(from), Timestamp: time.Now()}:
 	default:
 	}
+}
+
+// seal makes the packet that memberlist would, without setting up a cipher for each.
+func (g *Group) seal(payload []byte) []byte {
+	aead := (*g.ciphers.Load())[0]
+	plain := slices.Concat([]byte{userMessage}, payload)
+	packet := make([]byte, 0, len(g.label)+1+len(plain)+aead.Overhead())
+	packet = append(append(packet, g.label...), encryptionVersion)
+	return aead.Seal(packet, nil, plain, []byte(g.cluster))
 }
 
 func (g *Group) unseal(sealed []byte) ([]byte, bool) {

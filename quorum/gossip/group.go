@@ -30,6 +30,7 @@ type Options struct {
 // Group is one member's connection to its cluster. It is safe for concurrent use.
 type Group struct {
 	cluster, self string
+	label         []byte // begins every packet
 	network       *Network
 	log           *slog.Logger
 	noise         *noise
@@ -85,8 +86,11 @@ func (n *Network) join(o Options, resolve func(context.Context, string) (netip.A
 	if err := errors.Join(g.SetKeys(o.Keys), g.view.setOwnMeta(o.Meta)); err != nil {
 		return nil, err
 	}
-	g.ctx, g.cancel = context.WithCancel(context.Background())
 	var err error
+	if g.label, err = memberlist.AddLabelHeaderToPacket(nil, o.Cluster); err != nil {
+		return nil, err
+	}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
 	if g.list, err = memberlist.Create(g.listConfig()); err != nil {
 		g.cancel()
 		return nil, err
@@ -108,9 +112,7 @@ func (g *Group) Send(to string, payload []byte) {
 	switch {
 	case p == nil:
 	case len(payload) <= maxDatagram:
-		if err := g.list.SendBestEffort(&memberlist.Node{Name: to}, payload); err != nil {
-			g.noise.debug("cannot send a datagram", "to", to, "error", err)
-		}
+		g.broadcast(p, g.seal(payload))
 	case len(payload) > maxPayload:
 		g.log.Error("dropped a message that is too large to send", "to", to, "bytes", len(payload), "limit", maxPayload)
 	case p.outbox.push(slices.Clone(payload)):

@@ -59,7 +59,7 @@ func Listen(addresses []string, log *slog.Logger) (*Network, error) {
 			return nil, err
 		}
 		n.sockets = append(n.sockets, s)
-		n.running.Go(func() { n.readDatagrams(s.udp) })
+		n.running.Go(func() { n.readDatagrams(s.udp.ReadFromUDPAddrPort) })
 		n.running.Go(func() { n.acceptStreams(s.tcp) })
 	}
 	return n, nil
@@ -123,10 +123,10 @@ func (n *Network) group(cluster string) (*Group, bool) {
 	return g, ok
 }
 
-func (n *Network) readDatagrams(conn *net.UDPConn) {
+func (n *Network) readDatagrams(read func([]byte) (int, netip.AddrPort, error)) {
 	buffer := make([]byte, maxPacket)
 	for {
-		size, from, err := conn.ReadFromUDPAddrPort(buffer)
+		size, from, err := read(buffer)
 		switch {
 		case err == nil:
 			n.dispatch(buffer[:size], unmapped(from))

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -57,6 +58,7 @@ type ends struct{ local, remote netip.AddrPort }
 // affected neither by packets that wait for a dead neighbour on another link
 // nor by a flood from elsewhere.
 type path struct {
+	ends
 	conn  *net.UDPConn
 	raw   syscall.RawConn
 	users int // guarded by Network.mu
@@ -82,9 +84,9 @@ func (n *Network) openPath(e ends) (*path, error) {
 		conn.Close()
 		return nil, err
 	}
-	p := &path{conn: conn, raw: raw, users: 1}
+	p := &path{ends: e, conn: conn, raw: raw, users: 1}
 	n.paths[e] = p
-	n.running.Go(func() { n.readDatagrams(conn) })
+	n.running.Go(func() { n.readDatagrams(p.receive) })
 	return p, nil
 }
 
@@ -102,11 +104,31 @@ func (n *Network) closePath(e ends) {
 func (p *path) send(packet []byte) {
 	_ = p.raw.Write(func(fd uintptr) bool {
 		// An ICMP error about an earlier packet fails the next write in its place.
-		if _, err := unix.Write(int(fd), packet); err != nil && !errors.Is(err, unix.EAGAIN) {
-			_, _ = unix.Write(int(fd), packet)
+		if _, errno := transfer(unix.SYS_WRITE, fd, packet); errno != 0 && errno != unix.EAGAIN {
+			_, _ = transfer(unix.SYS_WRITE, fd, packet)
 		}
 		return true
 	})
+}
+
+// receive waits for a packet from the far end.
+func (p *path) receive(buffer []byte) (size int, from netip.AddrPort, err error) {
+	var errno syscall.Errno
+	err = p.raw.Read(func(fd uintptr) bool {
+		size, errno = transfer(unix.SYS_READ, fd, buffer)
+		return errno != unix.EAGAIN
+	})
+	if err == nil && errno != 0 {
+		err = errno
+	}
+	return size, p.remote, err
+}
+
+// transfer reads or writes a socket that never blocks. An ordinary system call
+// would wake the Go runtime's monitor thread, which costs more than the packet.
+func transfer(call, fd uintptr, data []byte) (int, syscall.Errno) {
+	size, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)))
+	return int(size), errno
 }
 
 // routedSource returns the address from which the kernel would reach remote.
