@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net"
 	"os"
 	"slices"
@@ -33,14 +34,14 @@ var gauges = []struct {
 		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
 		return len(open), err
 	}},
-	{"KiB resident", 8 << 10, func(_ *lab.Host, pid int) (int, error) {
+	{"KiB resident", 4 << 10, func(_ *lab.Host, pid int) (int, error) {
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 		if err != nil {
 			return 0, err
 		}
 		return numberAfter("\nVmRSS:", status)
 	}},
-	{"KiB of state", 2 << 10, func(h *lab.Host, _ int) (size int, err error) {
+	{"KiB of state", 1 << 10, func(h *lab.Host, _ int) (size int, err error) {
 		err = fs.WalkDir(os.DirFS(h.Path(cluster.StateDir)), ".", func(_ string, d fs.DirEntry, err error) error {
 			if err != nil {
 				return err
@@ -73,7 +74,7 @@ func goroutines(h *lab.Host, _ int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return numberAfter("\ngo_goroutines ", metrics)
+	return numberAfter(`go_goroutines{cluster="lab"}`, metrics)
 }
 
 func numberAfter(label string, text []byte) (n int, err error) {
@@ -107,6 +108,15 @@ func (f footprints) sample(r *rig) {
 			}
 		}
 	}
+}
+
+// read names the gauges that have any reading.
+func (f footprints) read() (names []string) {
+	for _, readings := range f {
+		names = slices.AppendSeq(names, maps.Keys(readings))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // expectFlat compares the last quarter of each long life with its second, and

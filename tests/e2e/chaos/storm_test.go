@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -124,9 +125,8 @@ func (s *storm) run(faults []fault, total *tally) {
 	lives := footprints{}
 	s.holder = s.awaitRecovery()
 	for i, f := range faults {
-		if s.spare && s.holder != s.A {
-			s.try(s.A.Host, cluster.Command, "move", "web", "a")
-			s.holder = s.awaitRecovery()
+		if s.spare {
+			s.handBack()
 		}
 		began := time.Now()
 		s.story = nil
@@ -145,9 +145,27 @@ func (s *storm) run(faults []fault, total *tally) {
 		lives.sample(s.rig)
 	}
 	total.addCluster(s)
+	if len(lives.read()) < len(gauges) {
+		s.Errorf("only these gauges could ever be read: %v", lives.read())
+	}
 	if longLived := lives.expectFlat(s.T); s.spare && len(faults) >= 2*longLife && longLived == 0 {
 		s.Error("no node's daemon lived long enough to show a leak")
 	}
+}
+
+// handBack moves the service to a. A fault that has been lifted may yet undo a move.
+func (s *storm) handBack() {
+	ctx := s.Ctx()
+	s.Must(s.Lab.Wait(ctx, func() error {
+		if s.holder == s.A {
+			return nil
+		}
+		_, err := s.A.Picket(ctx, "move", "web", "a")
+		if s.holder = s.awaitRecovery(); s.holder != s.A {
+			return errors.Join(errors.New("the service does not go back to a"), err)
+		}
+		return nil
+	}))
 }
 
 func (s *storm) inject(f fault) (lift func()) {
