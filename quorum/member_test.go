@@ -111,6 +111,26 @@ func TestEntryIsCommittedOnlyFromAMajorityOfDisks(t *testing.T) {
 	c.await("the order", func() bool { return c.state(leader).Maintenance })
 }
 
+func TestVoteIsOnDiskBeforeItIsGiven(t *testing.T) {
+	c := formed(t)
+	old := c.hosts["w"].Leader(c.now)
+	c.hosts[old].down = true
+	votes := 0
+	c.drop = func(from string, p Packet) bool {
+		var msg pb.Message
+		if p.Envelope.Raft == nil || p.Envelope.From != from || proto.Unmarshal(p.Envelope.Raft.Message, &msg) != nil {
+			return false
+		}
+		if disk := c.hosts[from].saved.HardState; msg.GetType() == pb.MsgVoteResp && !msg.GetReject() {
+			if votes++; disk.GetTerm() != msg.GetTerm() || disk.GetVote() != msg.GetTo() {
+				t.Errorf("%s votes for %d in term %d, and its disk has %v", from, msg.GetTo(), msg.GetTerm(), disk)
+			}
+		}
+		return false
+	}
+	c.await("a vote", func() bool { return votes > 0 })
+}
+
 func TestOrderNeedsAMajority(t *testing.T) {
 	c := formed(t)
 	c.isolate("a")

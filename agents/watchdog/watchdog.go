@@ -61,9 +61,14 @@ func (w *Watchdog) configure(timeout time.Duration) error {
 	if err := checkOptions(unix.ByteSliceToString(info.Identity[:]), info.Options); err != nil {
 		return err
 	}
+	return w.SetTimeout(timeout)
+}
+
+// SetTimeout changes the timeout, with the rounding of Arm, and feeds the watchdog.
+func (w *Watchdog) SetTimeout(timeout time.Duration) error {
 	seconds := int((timeout + time.Second - 1) / time.Second)
 	// A driver with a fixed timeout is usable, since the real one is read back.
-	err = unix.IoctlSetPointerInt(w.fd, unix.WDIOC_SETTIMEOUT, seconds)
+	err := unix.IoctlSetPointerInt(w.fd, unix.WDIOC_SETTIMEOUT, seconds)
 	if err != nil && !errors.Is(err, unix.EOPNOTSUPP) && !errors.Is(err, unix.ENOTTY) {
 		return fmt.Errorf("the driver refuses a timeout of %d s; choose another: %w", seconds, err)
 	}

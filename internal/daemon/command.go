@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picket-ha/picket/internal/logging"
+	"github.com/picket-ha/picket/internal/proc"
 	"github.com/picket-ha/picket/internal/version"
 )
 
@@ -22,6 +23,7 @@ func Command(cmd *cobra.Command, run func(*slog.Logger) error) *cobra.Command {
 		if *verbose {
 			level = slog.LevelDebug
 		}
+		proc.ShedCode()
 		log, flush := logging.New(os.Stderr, level)
 		defer flush()
 		return run(log)

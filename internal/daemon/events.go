@@ -32,6 +32,9 @@ func (l *EventLog) Follow(now clock.Instant) {
 	if s == nil {
 		return
 	}
+	if l.logged == 0 && s.Index > 1 {
+		l.logged = s.Index // a newcomer is handed a past that it had no part in
+	}
 	if majority := l.member.HearsMajority(now); majority != l.majority {
 		if l.majority = majority; majority {
 			l.log.Info("a majority of the voters is heard")

@@ -16,20 +16,16 @@ const feedEvery = 200 * time.Millisecond
 // watchdogFeeder tends the node's own watchdog, off the loop, since some drivers
 // take their time.
 type watchdogFeeder struct {
-	order   atomic.Pointer[watchdogOrder]
-	told    *watchdogOrder // the order that the controller was last told armed under
+	order   atomic.Pointer[control.WatchdogOrder]
+	told    *control.WatchdogOrder // the order that the controller was last told armed under
+	asked   time.Duration          // the timeout that the device was last given
 	trouble atomic.Pointer[string]
 	changed chan struct{}
 	device  *watchdog.Watchdog
 }
 
-type watchdogOrder struct {
-	need    control.WatchdogNeed
-	disarms uint64
-}
-
-func (w *watchdogFeeder) want(need control.WatchdogNeed, disarms uint64) {
-	if order := (watchdogOrder{need, disarms}); order != *w.order.Load() {
+func (w *watchdogFeeder) want(order control.WatchdogOrder) {
+	if order != *w.order.Load() {
 		w.order.Store(&order)
 		select {
 		case w.changed <- struct{}{}:
@@ -40,7 +36,7 @@ func (w *watchdogFeeder) want(need control.WatchdogNeed, disarms uint64) {
 
 func (w *watchdogFeeder) start(n *node) {
 	w.changed = make(chan struct{}, 1)
-	w.order.Store(&watchdogOrder{need: control.Starve})
+	w.order.Store(&control.WatchdogOrder{Need: control.Starve})
 	n.helpers.Go(func() {
 		for n.ctx.Err() == nil {
 			var again <-chan time.Time
@@ -63,13 +59,17 @@ func (w *watchdogFeeder) start(n *node) {
 func (w *watchdogFeeder) tend(n *node) bool {
 	var err error
 	order := w.order.Load()
-	switch need := order.need; {
+	switch need := order.Need; {
 	case need == control.Feed && clock.Now() >= n.leaseUntil():
 		return true
 	case need == control.Feed && w.device != nil:
-		err = w.device.Feed()
+		if err = w.device.Feed(); err == nil && order.Timeout != 0 && order.Timeout != w.asked {
+			if err = w.device.SetTimeout(order.Timeout); err == nil {
+				w.asked = order.Timeout
+			}
+		}
 	case need == control.Feed:
-		err = w.arm(n)
+		err = w.arm(n, order.Timeout)
 	case need == control.Disarm && w.device != nil:
 		err, w.device = w.device.Disarm(), nil
 		w.report(n, err)
@@ -80,13 +80,13 @@ func (w *watchdogFeeder) tend(n *node) bool {
 	if err == nil && w.device != nil && w.told != order {
 		w.told = order
 		timeout := w.device.Timeout()
-		n.loop.Do(func(clock.Instant) { n.control.Armed(timeout, order.disarms) })
+		n.loop.Do(func(clock.Instant) { n.control.Armed(timeout, order.Disarms) })
 	}
 	w.report(n, err)
 	return true
 }
 
-func (w *watchdogFeeder) arm(n *node) error {
+func (w *watchdogFeeder) arm(n *node, timeout time.Duration) error {
 	m := n.model.Load()
 	if m == nil {
 		return nil
@@ -95,9 +95,9 @@ func (w *watchdogFeeder) arm(n *node) error {
 	if configured == nil {
 		return nil
 	}
-	device, err := watchdog.Arm(configured.Values.String("device"), configured.Values.Duration("timeout"))
+	device, err := watchdog.Arm(configured.Values.String("device"), timeout)
 	if err == nil {
-		w.device = device
+		w.device, w.asked = device, timeout
 	}
 	return err
 }

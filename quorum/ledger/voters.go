@@ -199,7 +199,7 @@ func (s *State) Recovered(cluster ID, survivor string, time int64) (*State, erro
 	r.Index++
 	r.Epoch++
 	r.LastToken = (s.LastToken>>32 + 1) << 32
-	r.Members = []*Member{{Name: old.Name, ID: old.ID, Version: old.Version, Recorded: r.Epoch, Notes: old.Notes}}
+	r.Members = []*Member{{Name: old.Name, Addresses: old.Addresses, ID: old.ID, Version: old.Version, Recorded: r.Epoch, Notes: old.Notes}}
 	for _, v := range r.Services {
 		v.Hold, v.MoveTo, v.Since, v.Lost = Hold{}, "", r.Index, false
 		v.InSync, v.Replicas, v.Failures = nil, nil, nil

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/picket-ha/picket/internal/config"
+	"github.com/picket-ha/picket/internal/param"
 )
 
 // Cluster returns a configuration with a BMC on each node, and no services.
@@ -24,6 +25,10 @@ func Cluster(tolerance time.Duration, nodes, witnesses []string) *config.Config 
 
 func node(name string) config.Node {
 	return config.Node{Name: name, Addresses: []string{name}, Levels: [][]config.Device{{{Agent: "ipmi", Digest: "bmc of " + name}}}}
+}
+
+func watchdogLevel(timeout time.Duration) []config.Device {
+	return []config.Device{{Agent: config.WatchdogAgent, Values: param.Values{"timeout": timeout}}}
 }
 
 // AddService adds a service that may run on every node, and returns it for
@@ -73,7 +78,7 @@ func randomCluster(w *World) *config.Config {
 			n.Levels = append(n.Levels, []config.Device{{Agent: "pdu", Digest: "outlet of " + n.Name}})
 		}
 		if watchdogs {
-			n.Levels = append(n.Levels[:w.rng.IntN(len(n.Levels)+1)], []config.Device{{Agent: config.WatchdogAgent}})
+			n.Levels = append(n.Levels[:w.rng.IntN(len(n.Levels)+1)], watchdogLevel(3*tolerance))
 		}
 	}
 	AddService(c, "web").Prefer = []string{"n1"}

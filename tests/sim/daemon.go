@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -19,12 +20,12 @@ type daemon struct {
 	member  *quorum.Member
 	control *control.Controller // nil on a witness
 
-	wakeAt   time.Duration // of the timer that counts; zero if none is set
-	unsynced []store.Write
-	syncing  bool
-	jobs     map[string]*job
-	sessions map[string]*session
-	armedAt  uint64 // one more than the count of disarms at which it reported arming
+	wakeAt     time.Duration // of the timer that counts; zero if none is set
+	unsynced   []store.Write
+	syncing    bool
+	jobs       map[string]*job
+	sessions   map[string]*session
+	armedUnder control.WatchdogOrder
 }
 
 func (h *host) startDaemon() {
@@ -182,14 +183,14 @@ func (d *daemon) obey(out control.Output) {
 	for _, name := range out.Checks {
 		d.checkDevices(name)
 	}
-	switch need, disarms := d.control.Watchdog(); {
-	case need == control.Disarm:
+	switch order := d.control.Watchdog(); {
+	case order.Need == control.Disarm:
 		d.watchdog = 0
-	case need == control.Feed && d.leased():
-		timeout := d.watchdogTimeout
-		if d.feedWatchdog(timeout); d.armedAt != disarms+1 {
-			d.armedAt = disarms + 1
-			d.later(0, func() { d.control.Armed(timeout, disarms) })
+	case order.Need == control.Feed && (d.watchdog != 0 || !d.unarmable):
+		timeout := cmp.Or(order.Timeout, d.watchdogTimeout)
+		if d.feedWatchdog(timeout); d.armedUnder != order {
+			d.armedUnder = order
+			d.later(0, func() { d.control.Armed(timeout, order.Disarms) })
 		}
 	}
 }

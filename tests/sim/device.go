@@ -10,6 +10,8 @@ import (
 // bmc counts the faults of a host's fence device.
 type bmc struct {
 	unreachable, stuck, slow int
+	login                    time.Duration // on top of its usual time
+	miswired                 bool          // it switches, and reads, some other machine
 }
 
 // session ends when the controller drops it. A halted one sends no commands.
@@ -62,7 +64,7 @@ func (a attempt) end(done bool, answer string) {
 // try takes the first of the levels, and the next if that fails. Only a BMC has faults.
 func (a attempt) try(levels [][]config.Device, lastAnswer string) {
 	target := a.target
-	a.later(target.deviceTime(), func() {
+	a.later(target.deviceTime()+target.bmc.login, func() {
 		switch {
 		case len(levels) == 0:
 			a.end(false, lastAnswer)
@@ -76,6 +78,10 @@ func (a attempt) try(levels [][]config.Device, lastAnswer string) {
 			a.Reached["second level"]++
 		} else if target.bmc.unreachable > 0 {
 			a.try(levels[1:], "the BMC is unreachable")
+			return
+		}
+		if faulty && target.bmc.miswired {
+			a.read(a.on, levels[1:])
 			return
 		}
 		a.judge.commands(a.daemon, target, a.on)

@@ -21,6 +21,9 @@ type host struct {
 	wall    time.Duration // how far its time of day is off
 	stalls  int           // faults that hold its disk up
 	bmc     bmc
+	// Its watchdog.
+	watchdogTimeout time.Duration
+	unarmable       bool
 
 	powered, running bool
 	boots            int
@@ -120,7 +123,7 @@ func (h *host) pause() (thaw func()) {
 // feedWatchdog restarts the countdown, which a pause does not stop.
 func (h *host) feedWatchdog(timeout time.Duration) {
 	armed, boots := h.watchdog != 0, h.boots
-	h.watchdog = h.now + timeout
+	h.watchdog, h.watchdogTimeout = h.now+timeout, timeout
 	var look func()
 	look = func() {
 		switch {

@@ -59,6 +59,9 @@ func (j *judge) starts(d *daemon, g resources.Goal) {
 			j.breaks("one holder: %s starts %s while it is active on %s", d.name, g.Service, h.name)
 		}
 	}
+	if d.member.State().Member(d.name).Watchdog > 0 && d.watchdog == 0 {
+		j.breaks("a fence may rely on the watchdog: %s starts %s with it disarmed", d.name, g.Service)
+	}
 	if last := j.tokens[g.Service]; g.Token < last.token || g.Token == last.token && d.name != last.host {
 		j.breaks("tokens only grow: %s starts %s with %d after %s had %d", d.name, g.Service, g.Token, last.host, last.token)
 	}

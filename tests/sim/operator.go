@@ -100,7 +100,7 @@ func (w *World) edit(c *config.Config, s *ledger.State) string {
 		n := &c.Nodes[w.rng.IntN(len(c.Nodes))]
 		n.Levels = node(n.Name).Levels
 		if w.chance(0.5) {
-			n.Levels = append(n.Levels, []config.Device{{Agent: config.WatchdogAgent}})
+			n.Levels = append(n.Levels, watchdogLevel(time.Duration(3+w.rng.IntN(4))*c.Cluster.Tolerance))
 		}
 		return fmt.Sprint("fence levels ", *n)
 	case 0:

@@ -39,8 +39,6 @@ type World struct {
 	speed  speeds
 	// wallStep is the size of a typical step of a wall clock.
 	wallStep time.Duration
-	// watchdogTimeout stays as it is when the tolerance changes.
-	watchdogTimeout time.Duration
 
 	config *config.Config         // what a new host is given
 	models map[string]*plan.Model // by document
@@ -73,7 +71,7 @@ func NewWorld(seed uint64, c *config.Config, trace io.Writer) *World {
 		byName: map[string]*host{}, models: map[string]*plan.Model{}, data: map[string]*database{}, Reached: map[string]int{},
 		net:   network{delay: t / 1000, cut: map[link]int{}},
 		speed: speeds{disk: t / 500, resource: t / 100, device: t / 100, boot: t},
-		judge: newJudge(), watchdogTimeout: 3 * t, wallStep: 12 * time.Hour,
+		judge: newJudge(), wallStep: 12 * time.Hour,
 	}
 	w.adopt(c)
 	return w

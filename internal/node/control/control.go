@@ -83,8 +83,7 @@ type Controller struct {
 	notes       []ledger.Note
 	targets     map[string]*target
 	leave       leave
-	watchdog    WatchdogNeed
-	disarms     uint64
+	watchdog    WatchdogOrder
 	armed       time.Duration
 	alerted     ledger.Index
 	blocked     map[string]bool

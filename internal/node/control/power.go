@@ -72,6 +72,9 @@ func (c *Controller) PowerEnded(now clock.Instant, r PowerResult) {
 	t := c.target(r.Target)
 	t.running, t.result, t.ended, c.dirty = false, &r, now, true
 	t.doubted = c.Member.Contact(now, r.Target).Reachable
+	if !r.Done {
+		t.checks.next = now // its last check no longer tells the truth
+	}
 }
 
 // watchPeers notes the changes in what is heard that call for a derivation, and

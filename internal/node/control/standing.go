@@ -70,8 +70,7 @@ func (c *Controller) standingOps() []ledger.Op {
 	armed := ledger.Armed{Incarnation: m.Incarnation, Revision: c.revision}
 	if _, configured := c.model.Devices(c.name); configured == nil && m.Watchdog > 0 {
 		ops = append(ops, armed)
-	} else if configured != nil && c.armed > m.Watchdog {
-		armed.Timeout = c.armed
+	} else if armed.Timeout = max(c.armed, c.configuredTimeout()); configured != nil && c.armed > 0 && armed.Timeout > m.Watchdog {
 		ops = append(ops, armed)
 	}
 	if since, clean := c.probed(); clean && since > m.Probed {

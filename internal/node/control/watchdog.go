@@ -16,9 +16,15 @@ const (
 	Disarm
 )
 
-// Watchdog returns what to do with the node's watchdog, and how many times that
-// has been Disarm.
-func (c *Controller) Watchdog() (need WatchdogNeed, disarms uint64) { return c.watchdog, c.disarms }
+// WatchdogOrder is how the node's watchdog is to be tended.
+type WatchdogOrder struct {
+	Need    WatchdogNeed
+	Timeout time.Duration // zero to leave it as it is
+	Disarms uint64        // how many times Need has been Disarm
+}
+
+// Watchdog returns the order in force.
+func (c *Controller) Watchdog() WatchdogOrder { return c.watchdog }
 
 // tendWatchdog follows the goals. From a Disarm on, nothing starts until the
 // watchdog has been reported armed again.
@@ -28,10 +34,24 @@ func (c *Controller) tendWatchdog() {
 		c.armed = 0
 		c.noteArmed(false)
 	}
-	if need == Disarm && c.watchdog != Disarm {
-		c.disarms++
+	if need == Disarm && c.watchdog.Need != Disarm {
+		c.watchdog.Disarms++
 	}
-	c.watchdog = need
+	c.watchdog.Need, c.watchdog.Timeout = need, 0
+	if need == Feed {
+		// A fence waits out the recorded timeout, so a longer one is recorded first.
+		c.watchdog.Timeout = c.configuredTimeout()
+		if c.self.Watchdog > 0 {
+			c.watchdog.Timeout = min(c.watchdog.Timeout, c.self.Watchdog)
+		}
+	}
+}
+
+func (c *Controller) configuredTimeout() time.Duration {
+	if _, configured := c.model.Devices(c.name); configured != nil {
+		return configured.Values.Duration("timeout")
+	}
+	return 0
 }
 
 func (c *Controller) watchdogNeed() WatchdogNeed {
@@ -59,7 +79,7 @@ func (c *Controller) watchdogNeed() WatchdogNeed {
 
 // Armed says that the watchdog runs with the timeout, after so many Disarms.
 func (c *Controller) Armed(timeout time.Duration, disarms uint64) {
-	if disarms == c.disarms && c.watchdog != Disarm {
+	if disarms == c.watchdog.Disarms && c.watchdog.Need != Disarm {
 		c.armed, c.dirty = timeout, true
 		c.noteArmed(true)
 	}

@@ -1,0 +1,198 @@
+package sim
+
+import (
+	"crypto/ed25519"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/picket-ha/picket/internal/config"
+	"github.com/picket-ha/picket/quorum/ledger"
+)
+
+const tolerance = 200 * time.Millisecond
+
+// scene is web running on n1, with n2 and a witness. It is for the faults that
+// must last, or come in one order, which seeds leave to chance.
+type scene struct {
+	*testing.T
+	*World
+	n1, n2 *host
+}
+
+// play runs the story with several timings. Without levels, each node has a BMC.
+func play(t *testing.T, story func(scene), levels ...[]config.Device) {
+	for seed := range uint64(5) {
+		c := Cluster(tolerance, []string{"n1", "n2"}, []string{"w"})
+		if levels != nil {
+			c.Nodes[0].Levels, c.Nodes[1].Levels = levels, levels
+		}
+		AddService(c, "web").Prefer = []string{"n1"}
+		var trace strings.Builder
+		w := NewWorld(seed, c, &trace)
+		s := scene{t, w, w.byName["n1"], w.byName["n2"]}
+		w.Settle()
+		s.move(s.n1)
+		w.Settle()
+		story(s)
+		if w.Broken() != nil || t.Failed() {
+			t.Fatalf("broken: %v\n%s", w.Broken(), &trace)
+		}
+	}
+}
+
+func (s scene) wait(tolerances time.Duration) { s.World.Run(tolerances * tolerance) }
+
+func (s scene) move(to *host) {
+	s.n2.daemon.order(ledger.Move{Services: []string{"web"}, Node: to.name})
+	s.wait(1)
+}
+
+func (s scene) expect(what string, holds bool) {
+	s.Helper()
+	if !holds {
+		s.Errorf("at %v it is not so that %s", s.now, what)
+	}
+}
+
+func (s scene) happened(kind ledger.EventKind) bool { return s.Reached["event: "+string(kind)] > 0 }
+
+func (s scene) runsOnN2() bool { return s.n2.running && s.n2.resource("web").up }
+
+func TestRebootedHolderNeedsANewToken(t *testing.T) {
+	play(t, func(s scene) {
+		token := s.state().Service("web").Token
+		s.speed.boot = tolerance / 10
+		s.n1.reboot()
+		s.wait(3)
+		s.expect("web has a new token", s.judge.tokens["web"].token > uint64(token))
+	})
+}
+
+func TestHoldThatWasGivenUpIsNeverStartedAgain(t *testing.T) {
+	play(t, func(s scene) {
+		token := s.state().Service("web").Token
+		_, heal := blackout(s.World)
+		s.wait(3)
+		heal()
+		s.Settle()
+		s.expect("web has a new token", s.judge.tokens["web"].token > uint64(token))
+		s.expect("nobody was fenced", !s.happened(ledger.Fenced))
+	})
+}
+
+func TestFailedStopLeadsToAFence(t *testing.T) {
+	play(t, func(s scene) {
+		s.n1.resource("web").unkillable++
+		s.move(s.n2)
+		s.wait(3)
+		s.expect("n1 was fenced, and web has moved", s.happened(ledger.Fenced) && s.runsOnN2())
+	})
+}
+
+func TestHolderWithAStalledDiskIsFencedOnlyWhenItMustAct(t *testing.T) {
+	play(t, func(s scene) {
+		// A leader with a stalled disk would hold up the order itself.
+		s.n1.killDaemon()
+		s.World.Run(tolerance * 2 / 3)
+		s.n1.startDaemon()
+		s.wait(1)
+		stall(s.n1)
+		s.wait(10)
+		s.expect("web is left alone", s.n1.resource("web").up)
+		s.move(s.n2)
+		s.wait(10)
+		s.expect("n1 was fenced, and web has moved", s.happened(ledger.Fenced) && s.runsOnN2())
+	})
+}
+
+func TestFrozenHolderIsNotReplacedUntilItReadsOff(t *testing.T) {
+	play(t, func(s scene) {
+		s.n1.bmc.stuck++
+		s.n1.pause()
+		s.wait(10)
+		s.expect("the fence failed, and web waits", s.happened(ledger.FenceFailed) && !s.runsOnN2())
+		s.n1.bmc.stuck--
+		s.wait(30)
+		s.expect("web has moved", s.runsOnN2())
+	})
+}
+
+func TestNodeThatCannotStopDoesNotRejoin(t *testing.T) {
+	play(t, func(s scene) {
+		s.n1.bmc.unreachable++
+		s.n1.resource("web").unkillable++
+		heal := isolate(s.n1)
+		s.wait(3)
+		heal()
+		s.wait(5)
+		s.expect("n1 stays condemned", s.state().Member("n1").Condemned())
+	})
+}
+
+func TestNodeThatRejoinsDuringTheLoginKeepsItsPower(t *testing.T) {
+	for name, executor := range map[string]func(*host) func(){"current": func(*host) func() { return nil }, "outdated": stall} {
+		t.Run(name+" executor", func(t *testing.T) {
+			play(t, func(s scene) {
+				s.n1.bmc.login = 6 * tolerance
+				boots, heal := s.n1.boots, isolate(s.n1)
+				s.wait(2)
+				executor(s.n2)
+				// The witness must lead, for the ledger to move on without n2's disk.
+				mend := s.sever(link{s.n2, s.n1}, link{s.n2, s.byName["w"]})
+				heal()
+				s.World.Run(tolerance * 3 / 4)
+				mend()
+				s.wait(8)
+				s.expect("n1 was condemned, and has rejoined", s.happened(ledger.Condemned) && s.state().Member("n1").Up())
+				s.expect("n1 kept its power", s.n1.boots == boots)
+			})
+		})
+	}
+}
+
+func TestDeviceThatReadsOffWhileItsNodeAnswersConfirmsNothing(t *testing.T) {
+	play(t, func(s scene) {
+		s.n1.bmc.miswired = true
+		s.n2.daemon.order(ledger.Fence{Target: "n1"})
+		s.wait(10)
+		s.expect("the fence failed", s.happened(ledger.FenceFailed) && !s.happened(ledger.Fenced))
+	})
+}
+
+func TestWatchdogResetsAHolderThatCannotStopBeforeTheTakeover(t *testing.T) {
+	play(t, func(s scene) {
+		s.n1.resource("web").unkillable++
+		isolate(s.n1)
+		s.wait(20)
+		s.expect("n1 was reset, and web has moved", s.Reached["watchdog reset"] > 0 && s.runsOnN2())
+	}, watchdogLevel(3*tolerance))
+}
+
+func TestNothingStartsUnderAWatchdogThatWillNotArm(t *testing.T) {
+	play(t, func(s scene) {
+		s.n2.unarmable = true
+		_, heal := blackout(s.World) // an idle node without a lease disarms
+		s.wait(2)
+		heal()
+		s.wait(3)
+		s.move(s.n2)
+		s.wait(10)
+		s.expect("web is back on n1", s.n1.resource("web").up)
+	}, watchdogLevel(30*tolerance))
+}
+
+func TestLongerWatchdogTimeoutIsSetOnlyOnceItIsRecorded(t *testing.T) {
+	const longer = 30 * tolerance
+	play(t, func(s scene) {
+		c := edited(s.config)
+		c.Nodes[0].Levels = [][]config.Device{watchdogLevel(longer)}
+		sealed := ledger.Seal(s.adopt(c).LedgerConfig(2, ""), keys[""])
+		s.n2.daemon.order(ledger.Configure{Sealed: sealed, Consent: ed25519.Sign(keys[""], sealed.Body)})
+		for range 1000 {
+			s.World.Run(tolerance / 1000)
+			s.expect("a fence would wait long enough", s.n1.watchdogTimeout <= s.state().Member("n1").Watchdog)
+		}
+		s.expect("the timeout is raised", s.n1.watchdogTimeout == longer)
+	}, watchdogLevel(3*tolerance))
+}
