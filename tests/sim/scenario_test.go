@@ -90,7 +90,7 @@ func TestFailedStopLeadsToAFence(t *testing.T) {
 	})
 }
 
-func TestHolderWithAStalledDiskIsFencedOnlyWhenItMustAct(t *testing.T) {
+func TestHolderWithAStalledDiskIsExpelledOnlyWhenItMustAct(t *testing.T) {
 	play(t, func(s scene) {
 		// A leader with a stalled disk would hold up the order itself.
 		s.n1.killDaemon()
@@ -102,7 +102,7 @@ func TestHolderWithAStalledDiskIsFencedOnlyWhenItMustAct(t *testing.T) {
 		s.expect("web is left alone", s.n1.resource("web").up)
 		s.move(s.n2)
 		s.wait(10)
-		s.expect("n1 was fenced, and web has moved", s.happened(ledger.Fenced) && s.runsOnN2())
+		s.expect("n1 was expelled, and web has moved", s.happened(ledger.Expelled) && s.runsOnN2())
 	})
 }
 
