@@ -54,7 +54,8 @@ func (o Options) launcher(dir, root, hierarchy, cgroup string) []string {
 	}
 	argv := []string{"sh", "-c", launch, "sh", dir, root, hierarchy, cgroup,
 		"--boot", "--register=no", "--keep-unit", "--console=read-only", "--link-journal=no", "--resolv-conf=off",
-		"--machine=" + cmp.Or(o.Hostname, "debian"), network}
+		// With a namespace that it did not make, nspawn would withhold the right to set addresses.
+		"--machine=" + cmp.Or(o.Hostname, "debian"), network, "--capability=CAP_NET_ADMIN"}
 	for _, bind := range o.Binds {
 		argv = append(argv, "--bind="+bind)
 	}
