@@ -5,6 +5,7 @@ import (
 	"go/parser"
 	"go/token"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -60,6 +61,18 @@ func plannerObstacles(t *testing.T) map[plan.Cause][]string {
 		}
 	}
 	return found
+}
+
+func TestRunbookHasARowForEveryCause(t *testing.T) {
+	runbook, err := os.ReadFile("../../docs/runbook.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, b := range blockages {
+		if !regexp.MustCompile("(?m)^\\|[^|]*\\|[^|]*`" + string(b.cause) + "`").Match(runbook) {
+			t.Errorf("the runbook lacks the cause %s", b.cause)
+		}
+	}
 }
 
 func TestEveryObstacleOfThePlannerHasABlockage(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -23,6 +25,34 @@ func walk(parent *cobra.Command, visit func(*cobra.Command)) {
 				walk(c, visit)
 			}
 		}
+	}
+}
+
+func TestCommandsQuotedInTheManualsExist(t *testing.T) {
+	pages, _ := filepath.Glob("../../docs/*.md")
+	quoted, found := regexp.MustCompile("(?m)(?:`|^ *|&& )picket ([a-z][^`&|>#)\n]*)"), 0
+	for _, page := range pages {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, match := range quoted.FindAllStringSubmatch(string(text), -1) {
+			found++
+			root := cli.Root()
+			root.InitDefaultCompletionCmd()
+			cmd, rest, err := root.Find(strings.Fields(match[1]))
+			if err == nil {
+				cmd.InitDefaultHelpFlag()
+				err = cmd.ParseFlags(rest)
+			}
+			// Prose may name a flag without its value.
+			if err != nil && !strings.Contains(err.Error(), "needs an argument") {
+				t.Errorf("%s: picket %s: %v", page, match[1], err)
+			}
+		}
+	}
+	if found == 0 {
+		t.Error("no page quotes a command")
 	}
 }
 

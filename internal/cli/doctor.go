@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +15,7 @@ import (
 	"github.com/picket-ha/picket/internal/api"
 	"github.com/picket-ha/picket/internal/catalog"
 	"github.com/picket-ha/picket/internal/config"
+	"github.com/picket-ha/picket/internal/param"
 	"github.com/picket-ha/picket/internal/report"
 )
 
@@ -182,6 +184,10 @@ func (e *exam) secrets(c *config.Config) {
 	for _, path := range catalog.SecretFiles(c) {
 		if config.Exposed(path) {
 			e.note(problem, "chmod 600 "+path, "every user of this host can read or change %s", path)
+		}
+		// A file that cannot be read is the host check's to report.
+		if secret, err := param.ReadSecret(path); err == nil && secret != strings.TrimSpace(secret) {
+			e.note(warning, "remove it, unless it is part of the secret", "the secret in %s begins or ends with a space", path)
 		}
 	}
 }

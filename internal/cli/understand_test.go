@@ -103,6 +103,7 @@ func TestDoctorGivesEachFindingItsRemedy(t *testing.T) {
 	if out := r.picket("doctor", 0); strings.Contains(out, "->") {
 		t.Error("a sound cluster has findings")
 	}
+	r.must(os.WriteFile(r.Dir+"/password", []byte("secret \n"), 0o600))
 	r.must(os.Chmod(r.Dir+"/password", 0o644))
 	r.edit("200ms", "5s", "")
 	r.Change(func(f *faults) {
@@ -115,7 +116,7 @@ func TestDoctorGivesEachFindingItsRemedy(t *testing.T) {
 			v.Peers["w"] = w
 		}
 	})
-	out := r.picket("doctor --config $DIR/next", 1, "its disk is full", "chmod 600", "differs from the configuration in force", "b cannot fence a",
+	out := r.picket("doctor --config $DIR/next", 1, "its disk is full", "chmod 600", "ends with a space", "differs from the configuration in force", "b cannot fence a",
 		"longest pause was 1s", "took 150ms", "does not hear a at 192.0.2.1")
 	if strings.Count(out, "  -> ") != strings.Count("\n"+out, "\nPROBLEM")+strings.Count(out, "\nwarning") || strings.Contains(out, "203.0.113.9") {
 		t.Error("a finding lacks its remedy, or a link that this node is not on is reported")

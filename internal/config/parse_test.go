@@ -243,6 +243,8 @@ func TestAllProblemsComeAtOnce(t *testing.T) {
 }
 
 func TestLargeFiles(t *testing.T) {
+	_, err := Load("/dev/zero", catalog{})
+	wantError(t, err, "larger than the limit of 4 MiB")
 	if c := parsed(t, base+repeated("[service.s%d]\n", MaxServices)); len(c.Services) != MaxServices {
 		t.Errorf("got %d services", len(c.Services))
 	}

@@ -106,7 +106,7 @@ func write(t *testing.T, content string) string {
 }
 
 func TestSecretFilesAsPeopleSaveThem(t *testing.T) {
-	for _, content := range []string{"pass word ", "pass word \n", "\ufeffpass word \r\n\r\n", "\npass word \r"} {
+	for _, content := range []string{"pass word ", "pass word \n", "\ufeffpass word \r\n\r\n", "\npass word \r", "\t\npass word \n  \n"} {
 		if got, err := ReadSecret(write(t, content)); got != "pass word " {
 			t.Errorf("%q: got %q, %v", content, got, err)
 		}

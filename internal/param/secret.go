@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -32,8 +33,8 @@ func WithSecrets(specs []Spec, v Values) (Values, error) {
 	return filled, nil
 }
 
-// ReadSecret returns the one line that a file holds, without a byte-order mark
-// or line ends. Spaces are kept, since a password may contain them.
+// ReadSecret returns the one line that a file holds, without a byte-order mark,
+// line ends or blank lines. Spaces are kept, since a password may contain them.
 func ReadSecret(path string) (string, error) {
 	content, err := ReadFile(path, MaxSecretSize)
 	if err != nil {
@@ -43,14 +44,14 @@ func ReadSecret(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
-	secret := strings.Trim(text, "\n")
+	lines := slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
 	switch {
-	case strings.TrimSpace(secret) == "":
+	case len(lines) == 0:
 		return "", fmt.Errorf("%s is empty; write the secret in it, on one line", path)
-	case strings.Contains(secret, "\n"):
+	case len(lines) > 1:
 		return "", fmt.Errorf("%s has more than one line; leave only the secret in it", path)
 	}
-	return secret, nil
+	return lines[0], nil
 }
 
 // ReadFile reads a file, and refuses one of more than limit bytes without
@@ -66,7 +67,11 @@ func ReadFile(path string, limit int) ([]byte, error) {
 		return nil, err
 	}
 	if len(content) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d KiB; check that it is the right file", path, limit>>10)
+		size := fmt.Sprintf("%d KiB", limit>>10)
+		if limit >= 1<<20 {
+			size = fmt.Sprintf("%d MiB", limit>>20)
+		}
+		return nil, fmt.Errorf("%s is larger than the limit of %s; check that it is the right file", path, size)
 	}
 	return content, nil
 }

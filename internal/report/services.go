@@ -122,6 +122,9 @@ func unitOf(v *View, i int, doubt string) Service {
 	if o := d.Obstacle; o != nil {
 		s.Cause, s.Command, s.Advice = o.Cause, o.Command, cmp.Or(Text(o.Advice), usualAdvice[o.Cause])
 	}
+	if s.State == Maintenance {
+		s.Reason += unattended(v, held)
+	}
 	if u := v.Model.Unit(held.Name); u != nil && u.Replicated() && s.State != Stopped {
 		for _, node := range u.Nodes {
 			if node != s.Node {
@@ -130,6 +133,18 @@ func unitOf(v *View, i int, doubt string) Service {
 		}
 	}
 	return s
+}
+
+// unattended adds to the reason of a service in maintenance that it may be down,
+// since nothing else would say so.
+func unattended(v *View, held *ledger.Service) string {
+	switch {
+	case !held.Held():
+		return ", and no node holds it"
+	case !v.Hears(held.Hold.Node):
+		return ", so it is not taken over from " + held.Hold.Node + ", which is silent"
+	}
+	return ""
 }
 
 func standbyOf(v *View, held *ledger.Service, node string) Standby {

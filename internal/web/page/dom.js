@@ -36,11 +36,11 @@ export const toneOf = (state) => Object.keys(tones).find((tone) => tones[tone].i
 export const badge = (state, text = state) => el(`span.badge.${toneOf(state)}`, text);
 
 export function duration(seconds) {
-  if (seconds < 0.01) return `${+(seconds * 1000).toFixed(1)} ms`;
-  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
-  if (seconds < 60) return `${+seconds.toFixed(seconds < 10 ? 2 : 0)} s`;
-  if (seconds < 7200) return `${+(seconds / 60).toFixed(1)} min`;
-  return `${+(seconds / 3600).toFixed(1)} h`;
+  if (seconds < 0.01) return `${+(seconds * 1000).toFixed(1)}\u00a0ms`;
+  if (seconds < 1) return `${Math.round(seconds * 1000)}\u00a0ms`;
+  if (seconds < 60) return `${+seconds.toFixed(seconds < 10 ? 2 : 0)}\u00a0s`;
+  if (seconds < 7200) return `${+(seconds / 60).toFixed(1)}\u00a0min`;
+  return `${+(seconds / 3600).toFixed(1)}\u00a0h`;
 }
 
 export const moment = (time) =>

@@ -42,7 +42,7 @@ func (r *rig) must(err error) {
 // shell runs a line as an operator who answers yes.
 func (r *rig) shell(line string) {
 	r.Helper()
-	out, err := r.b.Output(labtest.Context(r), lab.Program{Argv: []string{"sh", "-c", line}, Stdin: "yes\n"})
+	out, err := r.b.Output(labtest.Context(r.T), lab.Program{Argv: []string{"sh", "-c", line}, Stdin: "yes\n"})
 	r.Logf("$ %s\n%s", line, out)
 	r.must(err)
 }
@@ -51,7 +51,7 @@ func (r *rig) shell(line string) {
 // the command in it, if any.
 func (r *rig) why(service, text string) (command string) {
 	r.Helper()
-	ctx := labtest.Context(r)
+	ctx := labtest.Context(r.T)
 	var answer string
 	r.must(r.Lab.Wait(ctx, func() error {
 		if out, err := r.b.Picket(ctx, "why", service); err == nil {
@@ -102,7 +102,7 @@ var blockages = map[string]struct {
 			r.shell("picket maintenance on web")
 			r.a.Crash()
 		},
-		says: "it is in maintenance", command: "picket maintenance off web",
+		says: "it is in maintenance, so it is not taken over from a, which is silent", command: "picket maintenance off web",
 	},
 	"drained": {
 		block: typing("picket stop web && picket drain a && picket drain b && ! picket start web"),
