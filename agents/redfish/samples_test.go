@@ -16,9 +16,9 @@ import (
 
 // The samples are replies captured from real BMCs, as VENDOR/URL-PATH/index.json.
 func TestCapturedVendorReplies(t *testing.T) {
-	samples := repo.Path(t, "..", "shared", "redfish-samples")
+	samples := repo.Path(t, ".tools", "redfish-samples")
 	if _, err := os.Stat(samples); err != nil {
-		t.Skip("the vendors' replies are not distributed with the project")
+		t.Skipf("the vendors' replies are not distributed with the project; put them in %s", samples)
 	}
 	for vendor, c := range map[string]struct{ system, other, uuid string }{
 		"dell":          {"System.Embedded.1", "", "4c4c4544-0035-3410-8050-c6c04f314733"},

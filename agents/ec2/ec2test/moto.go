@@ -5,6 +5,7 @@ import (
 	"io"
 	"os/exec"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -35,6 +36,9 @@ func StartMoto(t *testing.T) Moto {
 	// botocore takes an empty variable for a value.
 	cmd.Env = slices.DeleteFunc(slices.Clone(Environment), func(setting string) bool { return strings.HasSuffix(setting, "=") })
 	cmd.Env = append(cmd.Env, "MOTO_EC2_LOAD_DEFAULT_AMIS=false")
+	// Pdeathsig follows the thread that forks, and a lab destroys threads that are free.
+	runtime.LockOSThread()
+	t.Cleanup(runtime.UnlockOSThread)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	log, err := cmd.StderrPipe()
 	if err == nil {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"syscall"
 	"testing"
@@ -38,6 +39,9 @@ func Start(t testing.TB) (db *sql.DB, connection string) {
 	must(err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	must(os.Chown(dir, uid, gid))
+	// Pdeathsig follows the thread that forks, and a lab destroys threads that are free.
+	runtime.LockOSThread()
+	t.Cleanup(runtime.UnlockOSThread)
 	command := func(program string, args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(filepath.Dir(installed[0]), program), append(args, "-D", "data")...)
 		cmd.Dir = dir

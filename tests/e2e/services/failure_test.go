@@ -29,12 +29,14 @@ func TestServiceRestartsInPlaceThenMovesAndTheFailureExpires(t *testing.T) {
 		return first, failed
 	}
 	onA, failedOnA := crashTwice(r.a)
-	onB, _ := crashTwice(r.b)
-
-	back := r.awaitAnswer(r.a)
-	if waited := time.Unix(0, back.Started).Sub(failedOnA); waited < expiry {
-		t.Errorf("it came back to a %v after failing there", waited)
+	r.awaitAnswer(r.b)
+	r.must(r.AwaitHealthy(r.ctx())) // only once a could take it again
+	if waited := time.Since(failedOnA); waited < expiry {
+		t.Errorf("the failure on a was forgotten after %v", waited)
 	}
+
+	onB, _ := crashTwice(r.b)
+	back := r.awaitAnswer(r.a)
 	if onA.Token >= onB.Token || onB.Token >= back.Token {
 		t.Errorf("the tokens were %d, %d, %d", onA.Token, onB.Token, back.Token)
 	}
@@ -68,7 +70,11 @@ func TestFailoverLimitHoldsAlertsAndIsCleared(t *testing.T) {
 	r.start()
 	r.a.Crash()
 	r.awaitAnswer(r.b)
-	r.must(r.AwaitHealthy(r.ctx()))
+	r.awaitEvent(r.b, "powered-on", "a", "")
+	status, err := r.Await(r.ctx(), r.b, func(s cluster.Status) bool { return s.Members["a"].State == "up" })
+	if r.must(err); status.Survives {
+		t.Error("at the limit, the status says that a failure would be survived")
+	}
 
 	r.b.Crash()
 	r.wait(func() error {

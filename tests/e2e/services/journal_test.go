@@ -15,14 +15,15 @@ const agentDir = "/usr/lib/ocf/resource.d/lab"
 // journalAgent writes down its starts and stops. Its stop first runs /run/mishap,
 // if there is one.
 const journalAgent = `#!/bin/sh
-state=/run/$PICKET_SERVICE.up
+service=${PICKET_SERVICE%@"$PICKET_NODE"}
+state=/run/$service.up
 case $1 in
 meta-data) echo '<resource-agent name="Journal"/>'; exit ;;
 monitor) [ -e $state ] && exit; exit 7 ;;
 start) : >$state ;;
 stop) [ -e /run/mishap ] && . /run/mishap; rm -f $state ;;
 esac
-echo "$1 $PICKET_SERVICE $(date +%s%N)" >>` + agentDir + `/journal
+echo "$1 $service $(date +%s%N)" >>` + agentDir + `/journal
 `
 
 func (r *rig) installJournal() {

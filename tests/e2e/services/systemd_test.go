@@ -42,7 +42,7 @@ func newDebianRig(t *testing.T) debianRig {
 	t.Parallel()
 	programs := labtest.Build(t, cluster.Command, cluster.Daemon, cluster.WitnessDaemon)
 	l := labtest.New(t, lab.Options{Programs: programs})
-	r := debianRig{&rig{T: t, Cluster: &cluster.Cluster{Lab: l}}, map[*cluster.Node]*debroot.Host{}}
+	r := debianRig{&rig{T: t, Cluster: &cluster.Cluster{Lab: l, Name: "lab"}}, map[*cluster.Node]*debroot.Host{}}
 	r.Witness = labtest.AddHost(t, l, lab.HostSpec{Name: "w", Networks: l.Links(), Disks: []string{cluster.ConfigDir, cluster.StateDir}})
 	r.Client = labtest.AddHost(t, l, lab.HostSpec{Name: "client", Networks: l.Links()})
 	for _, name := range []string{"a", "b"} {
@@ -89,7 +89,7 @@ func (r debianRig) start() {
 	r.write(cluster.ConfigFile, r.Config())
 	r.write(cluster.PasswordFile, bmc.Password+"\n")
 	r.write(cluster.KeyFile, r.in(r.a, "picket key new /run/key >/dev/null 2>&1; cat /run/key")+"\n")
-	r.must(r.Witness.WriteFile(cluster.ConfigDir+"/witness/lab.toml", r.in(r.a, "picket witness-config w 2>/dev/null"), 0o600))
+	r.must(r.Witness.WriteFile(cluster.ConfigDir+"/witness/lab.toml", r.in(r.a, "picket witness-config w"), 0o600))
 	r.run(r.Witness, cluster.WitnessDaemon, "--state-dir", cluster.StateDir)
 	for _, n := range r.Nodes {
 		r.in(n, "systemctl enable --now picketd")
