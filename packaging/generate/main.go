@@ -54,7 +54,7 @@ func run() error {
 		{"picket-fence-agents", agents, agentPages},
 	} {
 		for _, page := range p.pages {
-			files[fmt.Sprintf("man/%s/%s.%d", p.name, page.name, page.section)] = page.roff(os.Getenv("VERSION"), time.Unix(epoch, 0).UTC())
+			files[fmt.Sprintf("share/%s/man/man%d/%s.%[2]d", p.name, page.section, page.name)] = page.roff(os.Getenv("VERSION"), time.Unix(epoch, 0).UTC())
 		}
 		if files["notices/"+p.name], err = notices(p.programs); err != nil {
 			return err

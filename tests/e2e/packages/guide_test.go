@@ -21,6 +21,8 @@ import (
 
 var serviceAddress = netip.MustParseAddr("192.0.2.100")
 
+var units = map[string]string{"a": "picketd", "b": "picketd", "w": "picket-witness"}
+
 // site is the three hosts that the guide describes, and a client.
 type site struct {
 	*testing.T
@@ -173,6 +175,7 @@ func TestInteropTheInstallGuideGivesAClusterThatLasts(t *testing.T) {
 	a := s.machines["a"]
 	s.follow("A first cluster", "/srv/older", func(*machine) {})
 	s.awaitHealthy()
+	a.await("picket status && picket doctor")
 	for _, m := range s.machines {
 		m.expect("find /etc/picket /var/lib/picket* -type f -perm /077 ! -name picket.toml", "")
 	}
@@ -196,7 +199,6 @@ func TestInteropTheInstallGuideGivesAClusterThatLasts(t *testing.T) {
 
 	t.Log("an upgrade moves nothing")
 	s.expectNoGap(func(*machine) {
-		units := map[string]string{"a": "picketd", "b": "picketd", "w": "picket-witness"}
 		pids := map[string]string{}
 		for name, unit := range units {
 			pids[name] = s.machines[name].mainPID(unit)
@@ -206,6 +208,17 @@ func TestInteropTheInstallGuideGivesAClusterThatLasts(t *testing.T) {
 			s.awaitHealthy()
 		})
 	})
+
+	t.Log("the new programs feed systemd's watchdog")
+	const fed = "systemctl show --value --property WatchdogTimestampMonotonic "
+	last := map[string]string{}
+	for name, unit := range units {
+		last[name] = s.machines[name].sh(fed + unit)
+	}
+	for name, unit := range units {
+		s.machines[name].await(fmt.Sprintf("(($(%s) > %s))", fed+unit, last[name]))
+		s.machines[name].expect("systemctl show --value --property NRestarts "+unit, "0")
+	}
 
 	t.Log("kill -9 moves nothing")
 	s.expectNoGap(func(active *machine) {

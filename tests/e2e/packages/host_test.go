@@ -27,14 +27,14 @@ func TestInteropPackagesInstallUpgradeAndEraseTogether(t *testing.T) {
 			m.expect("picket version; fence_picket_ipmi --version", "picket "+olderVersion+"\n"+olderVersion)
 			m.expect("systemd-analyze verify --man=no picketd.service picket-witness.service", "")
 
-			const units = " picketd picket-witness"
-			m.expect("systemctl is-enabled"+units+" || true", "disabled\ndisabled")
-			m.expect("systemctl start"+units+"; systemctl is-active"+units+" || true", "inactive\ninactive")
+			const both = " picketd picket-witness"
+			m.expect("systemctl is-enabled"+both+" || true", "disabled\ndisabled")
+			m.expect("systemctl start"+both+"; systemctl is-active"+both+" || true", "inactive\ninactive")
 
 			// Two members of a cluster that never forms, which is enough to run.
 			m.sh(`picket init --name one --node a=127.0.0.1 --node b=127.0.0.2 --witness w=127.0.0.3 --fence a=ipmi:127.0.0.4 --fence b=ipmi:127.0.0.5
 				picket witness-config w | install -o picket-witness -m 400 /dev/stdin /etc/picket/witness/one.toml
-				systemctl enable --now` + units)
+				systemctl enable --now` + both)
 			daemon, witness := m.mainPID("picketd"), m.mainPID("picket-witness")
 			m.expectSandboxed(witness)
 
@@ -43,7 +43,7 @@ func TestInteropPackagesInstallUpgradeAndEraseTogether(t *testing.T) {
 			}
 			m.awaitReplaced("picketd", daemon)
 			m.awaitReplaced("picket-witness", witness)
-			m.expect("systemctl is-enabled"+units, "enabled\nenabled")
+			m.expect("systemctl is-enabled"+both, "enabled\nenabled")
 
 			const kept = "stat -c '%U %a %n' /etc/picket/{picket.toml,cluster.key,witness/one.toml} /var/lib/{picket,picket-witness/one}/ledger.db"
 			before := m.sh(kept)
