@@ -42,6 +42,7 @@ func TestInteropFilesystemNginxAndIPaddr2FailOverWithTheData(t *testing.T) {
 	repo.Program(t, "nginx", "nginx")
 	r := newRig(t, lab.Options{}, cluster.Options{Disks: []string{"/srv/web", "/var/log/nginx", "/var/lib/nginx"}})
 	r.must(r.WriteFile(cluster.ConfigDir+"/nginx.conf", `pid /run/nginx.pid;
+error_log /var/log/nginx/error.log; # or the agent waits for nginx to close its standard error
 events {}
 http {
 	server {
