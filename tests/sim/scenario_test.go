@@ -32,8 +32,7 @@ func play(t *testing.T, story func(scene), levels ...[]config.Device) {
 		w := NewWorld(seed, c, &trace)
 		s := scene{t, w, w.byName["n1"], w.byName["n2"]}
 		w.Settle()
-		s.move(s.n1)
-		w.Settle()
+		s.expect("web starts on the node that it prefers", s.n1.resource("web").up)
 		story(s)
 		if w.Broken() != nil || t.Failed() {
 			t.Fatalf("broken: %v\n%s", w.Broken(), &trace)

@@ -54,7 +54,7 @@ func (c *Controller) claims(ops []ledger.Op) []ledger.Op {
 		return nil
 	}
 	claim, due := c.plan.Claim(c.state)
-	if !due {
+	if !due || c.awaitsArming(claim) {
 		return nil
 	}
 	turn := slices.Index(c.state.Members, c.self) + 1
@@ -62,6 +62,17 @@ func (c *Controller) claims(ops []ledger.Op) []ledger.Op {
 		return []ledger.Op{claim}
 	}
 	return nil
+}
+
+// awaitsArming gives a node that has just joined the time to arm its watchdog, so
+// that placement is not left to a race. A takeover does not wait.
+func (c *Controller) awaitsArming(claim ledger.Claim) bool {
+	arming := func(m *ledger.Member) bool {
+		_, watchdog := c.model.Devices(m.Name)
+		return m.Up() && watchdog != nil && m.Watchdog == 0 && !c.lasted(c.tolerance(), "arming", m.Name, uint64(m.Incarnation))
+	}
+	lost := func(g ledger.Grant) bool { return c.state.Service(g.Service).Lost }
+	return !slices.ContainsFunc(claim.Grants, lost) && slices.ContainsFunc(c.state.Members, arming)
 }
 
 func endsHold(op ledger.Op) bool {
