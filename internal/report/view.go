@@ -110,16 +110,15 @@ func (v *View) Doubt() string {
 
 // DoubtRemedy returns what would end the Doubt.
 func (v *View) DoubtRemedy() string {
-	if v.State != nil && v.Model == nil {
-		return "mend that on " + v.Node + ", then run `systemctl reload picketd` there"
-	}
-	remedy := "start the missing members, give them the same key, and let their port (7846 unless set) through for UDP and TCP"
+	const needs = "the same key, and their port (7846 unless set) open for UDP and TCP"
 	switch {
 	case v.State == nil:
-		return "do as that says, and " + remedy
+		return "do as that says; all members need " + needs
+	case v.Model == nil:
+		return "mend that on " + v.Node + ", then run `systemctl reload picketd` there"
 	case len(v.Troubles) > 0:
 		// The others may be well, and a recovery here would then found a second cluster.
 		return "see first to this node's own trouble: " + Text(v.Troubles[0])
 	}
-	return remedy + "; if most are gone for good, see `picket recover --help`"
+	return "start the missing members, which need " + needs + "; if most are gone for good, see `picket recover --help`"
 }
