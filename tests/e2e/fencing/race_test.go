@@ -24,6 +24,11 @@ func freezeNetwork(t *testing.T, length time.Duration) {
 		r.Lab.Isolate(h, lab.LAN, lab.Management)
 	}
 	time.Sleep(length)
+
+	// With nobody to ask, b has the last holder from its own disk.
+	r.b.PowerOff()
+	r.b.PowerOn()
+	r.awaitStatus(func(s cluster.Status) bool { return !s.Quorate && s.Services["web"].Node == "a" })
 	r.Lab.Heal()
 	r.awaitHealthy()
 	r.outlastTolerance()

@@ -62,6 +62,7 @@ func TestPasswordShowsNowhere(t *testing.T) {
 	for _, command := range []string{"status", "status --json", "history", "history --json", "why web", "config show"} {
 		texts[command] = r.picket(strings.Fields(command)...)
 	}
+	texts["doctor"], _ = r.b.Picket(r.ctx(), "doctor") // it fails, as most of the devices do
 	for _, page := range []string{"metrics", "status", "history"} {
 		text, err := r.b.Run(r.ctx(), curl, "--fail", "--silent", "--show-error", "http://127.0.0.1:7847/"+page)
 		r.must(err)

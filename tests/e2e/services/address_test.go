@@ -43,23 +43,55 @@ interface = "lan0"
 	r.expectNobodyFenced()
 }
 
-func TestWrongARPCacheRecoversWithinOnePeriod(t *testing.T) {
-	const period, burst = 2 * time.Second, 5 * time.Second
+// burst is how long a new holder goes on announcing its address.
+const burst = 5 * time.Second
+
+func (r *rig) mac(h *lab.Host) string { return r.sh(h, "cat /sys/class/net/lan0/address") }
+
+// startAnnouncing starts a cluster in which only an announcement can correct the
+// client: its cache lasts four hours, and no node has to ask for its address.
+func startAnnouncing(t *testing.T, period time.Duration) (*rig, lab.Answer) {
 	r := newRig(t, lab.Options{}, cluster.Options{})
 	r.Services = cluster.EchoService("web", address, `prefer = ["a"]`) + fmt.Sprintf("announce_interval = %q\n", period)
-	mac := func(h *lab.Host) string { return r.sh(h, "cat /sys/class/net/lan0/address") }
-	// Only an announcement can correct the client: its cache lasts four hours,
-	// and no node has to ask for its address.
 	r.sh(r.Client, "ip ntable change name arp_cache dev lan0 base_reachable 14400000")
 	for _, n := range r.Nodes {
-		r.sh(n.Host, fmt.Sprintf("ip neigh replace %v dev lan0 lladdr %s nud permanent", r.Client.Addr(lab.LAN), mac(r.Client)))
+		r.sh(n.Host, fmt.Sprintf("ip neigh replace %v dev lan0 lladdr %s nud permanent", r.Client.Addr(lab.LAN), r.mac(r.Client)))
 	}
 	r.start()
-	first := r.awaitAnswer(r.a)
+	return r, r.awaitAnswer(r.a)
+}
+
+func (r *rig) misleadClient(to *cluster.Node) {
+	r.sh(r.Client, fmt.Sprintf("ip neigh replace %v dev lan0 lladdr %s nud reachable", vip, r.mac(to.Host)))
+}
+
+func (r *rig) awaitClientsCache(want *cluster.Node) {
+	r.Helper()
+	r.awaitOutput(r.Client, fmt.Sprintf("ip neigh show %v | grep -c %s", vip, r.mac(want.Host)), "1")
+}
+
+func TestAddressIsAnnouncedAfterAHealedPartition(t *testing.T) {
+	r, first := startAnnouncing(t, time.Hour)
+	r.Lab.Isolate(r.b.Host)
+	r.awaitEvent(r.a, "verdict", "b", "")
+	time.Sleep(time.Until(first.At.Add(burst + tolerance)))
+	r.misleadClient(r.b)
+	r.awaitClientsCache(r.b)
+
+	r.Lab.Heal()
+	r.awaitClientsCache(r.a)
+	if again := r.awaitAnswer(r.a); again.Server != first.Server {
+		t.Errorf("%+v gave way to %+v", first.Server, again.Server)
+	}
+}
+
+func TestWrongARPCacheRecoversWithinOnePeriod(t *testing.T) {
+	const period = 2 * time.Second
+	r, first := startAnnouncing(t, period)
 	// The client is cut off from the holder until it is known to be misled.
 	expectRecovery := func(wrong, holder *cluster.Node) lab.Answer {
 		t.Helper()
-		r.awaitOutput(r.Client, fmt.Sprintf("ip neigh show %v | grep -c %s", vip, mac(wrong.Host)), "1")
+		r.awaitClientsCache(wrong)
 		r.Lab.Heal()
 		healed := time.Now()
 		answer := r.awaitAnswer(holder)
@@ -72,7 +104,7 @@ func TestWrongARPCacheRecoversWithinOnePeriod(t *testing.T) {
 
 	time.Sleep(time.Until(first.At.Add(burst)))
 	r.Lab.Cut(r.Client, r.a.Host)
-	r.sh(r.Client, fmt.Sprintf("ip neigh replace %v dev lan0 lladdr %s nud reachable", vip, mac(r.b.Host)))
+	r.misleadClient(r.b)
 	if again := expectRecovery(r.b, r.a); again.Server != first.Server {
 		t.Errorf("%+v gave way to %+v", first.Server, again.Server)
 	}
