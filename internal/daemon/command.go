@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +12,10 @@ import (
 	"github.com/picket-ha/picket/internal/proc"
 	"github.com/picket-ha/picket/internal/version"
 )
+
+// gcPercent is half of Go's default. Heartbeats make garbage without end, so the
+// heap always grows to what this allows.
+const gcPercent = 50
 
 // Command completes a daemon's command with the flags that all have, and makes
 // it call run with a logger.
@@ -24,6 +29,9 @@ func Command(cmd *cobra.Command, run func(*slog.Logger) error) *cobra.Command {
 			level = slog.LevelDebug
 		}
 		proc.ShedCode()
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(gcPercent)
+		}
 		log, flush := logging.New(os.Stderr, level)
 		defer flush()
 		return run(log)

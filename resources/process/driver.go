@@ -142,7 +142,7 @@ func (d *driver) launch(ctx context.Context, o order) error {
 	cmd := &exec.Cmd{
 		Path:        "/proc/self/exe", // still this program after an upgrade has replaced its file
 		Args:        []string{keeperName, d.Service},
-		Env:         []string{"GOMAXPROCS=1", "GOGC=25"},
+		Env:         []string{"GOMAXPROCS=1"},
 		Dir:         "/",
 		ExtraFiles:  []*os.File{theirs},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},

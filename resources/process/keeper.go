@@ -53,6 +53,7 @@ func Keep() {
 	_ = json.NewEncoder(daemon).Encode(refusal) // without the daemon, the next one adopts it
 	daemon.Close()
 	if refusal == "" {
+		proc.ShedCode()
 		k.supervise()
 	}
 	k.write(cleanFile, "")
