@@ -44,6 +44,22 @@ func TestSoakHungPrimaryIsReplaced(t *testing.T) {
 	r.expectIntactOn(r.b)
 }
 
+func TestSoakPastFailureDoesNotBarTheOnlySafeCopy(t *testing.T) {
+	r := newRig(t, 2)
+	r.b.Settings, r.Service = `after_fence = "off"`, "restarts = 0"
+	r.start()
+	r.must(r.signal(r.a, "KILL", r.postmaster(r.a)))
+	r.awaitTrue(r.b, "NOT pg_is_in_recovery()")
+	r.awaitTrue(r.b, "SELECT sync_state = 'sync' FROM pg_stat_replication")
+	r.awaitSays(r.b, "status", "standby a in-sync")
+	r.awaitSays(r.b, "why db", "failed there")
+
+	r.b.Crash()
+	r.awaitWrite()
+	r.App().ExpectAll(t, r.writers.Acks())
+	r.must(r.primaries.OneAtATime())
+}
+
 func TestSoakCutBetweenDataNodesKeepsThePrimary(t *testing.T) {
 	r := newRig(t, 2).start()
 	for _, cut := range []func(){

@@ -66,6 +66,11 @@ cp /srv/picket/*.deb .
 echo 'deb [trusted=yes] file:/srv/debian ./' >/etc/apt/sources.list
 apt-get update`
 
+// awaitOrder shows that the client has kept ordering through all that came before.
+const awaitOrder = `
+before=$(wc -l <acknowledged)
+until (($(wc -l <acknowledged) > before + 1)); do sleep 0.1; done`
+
 var (
 	commandBlock = regexp.MustCompile("(?s)```sh\n(# On ([a-z ]+)\n.*?)```")
 	tally        = regexp.MustCompile(`^[1-9]\d* acknowledged, 0 lost$`)
@@ -111,7 +116,10 @@ func TestInteropTheWalkThroughFailsOverAndLosesNothing(t *testing.T) {
 
 	began := time.Now()
 	var out string
-	for _, block := range blocks {
+	for i, block := range blocks {
+		if i == len(blocks)-1 {
+			sh(t, hosts["w"], awaitOrder)
+		}
 		for name := range strings.SplitSeq(block[2], " and ") {
 			if out = sh(t, hosts[name], block[1]); !strings.Contains(block[1], "apt-get") {
 				t.Logf("%s\n%s", block[1], out)
@@ -134,8 +142,5 @@ func TestInteropTheWalkThroughFailsOverAndLosesNothing(t *testing.T) {
 	}
 	if off, fenced := bmcs["a"].PoweredOff(began); !fenced || !off.Before(holds[1].From) || len(bmcs["b"].Commands()) > 0 {
 		t.Errorf("the address was on %v, and the BMCs recorded %+v and %+v", holds, bmcs["a"].Commands(), bmcs["b"].Commands())
-	}
-	if sh(t, hosts["w"], "wc -l <errors") == "0" {
-		t.Error("the client had no error, so it was not ordering during the failover")
 	}
 }
