@@ -22,6 +22,7 @@ type driver struct {
 	resources.Host
 	wake        chan struct{} // has Watch look again
 	silentSince time.Time     // when the ping target last failed to answer, if it has not since
+	leaving     bool          // the next stop is a planned one, and no restart in place
 
 	// The rest is guarded by the kernel's lock.
 	held      bool          // started or adopted, rather than merely found
@@ -174,7 +175,19 @@ func (d *driver) place(l *link) error {
 	return nil
 }
 
-func (d *driver) Stop(context.Context, bool) error {
+// PrepareStop resets nothing yet: clients would reconnect while others prepare.
+func (d *driver) PrepareStop(context.Context) error {
+	d.leaving = true
+	return nil
+}
+
+func (d *driver) Stop(_ context.Context, urgent bool) error {
+	if d.leaving && !urgent {
+		if err := hangUp(d.address.Addr()); err != nil {
+			d.Log.Debug("connections to the address were not reset", "error", err)
+		}
+	}
+	d.leaving = false
 	return host.with(func() error {
 		for _, p := range d.placements() {
 			if err := host.remove(p); err != nil {
