@@ -128,9 +128,23 @@ func stopUnit(ctx context.Context, name string) (unit, error) {
 		}
 		// Looking again also covers somebody's start that replaced the stop.
 		wasDown := u.down()
-		if u, err := await(ctx, name, func(u unit) bool { return u.up() && u.job == 0 || u.gone() || u.down() && !wasDown }); err != nil {
+		u, err = await(ctx, name, func(u unit) bool {
+			if u.job != 0 && u.active != "deactivating" {
+				overtakeDaemon(ctx, name)
+			}
+			return u.up() && u.job == 0 || u.gone() || u.down() && !wasDown
+		})
+		if err != nil {
 			return u, err
 		}
+	}
+}
+
+// overtakeDaemon frees a stop job that waits for picketd's own, as the drop-in
+// orders it to, while picketd waits for it. A failure is met again at the next look.
+func overtakeDaemon(ctx context.Context, name string) {
+	if daemon, err := inspect(ctx, daemonUnit); err == nil && daemon.job != 0 {
+		_ = request(ctx, "StopUnit", name, "ignore-dependencies")
 	}
 }
 

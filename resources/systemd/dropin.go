@@ -9,11 +9,13 @@ import (
 	"strings"
 )
 
+const daemonUnit = "picketd.service"
+
 // The token is in a file that systemd reads at each start, so only the first
 // installation of the drop-in needs a reload.
 const dropIn = `# Written by Picket, which starts, restarts and stops this unit.
 [Unit]
-Before=picketd.service
+Before=` + daemonUnit + `
 
 [Service]
 Restart=no
