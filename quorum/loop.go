@@ -169,7 +169,11 @@ func (l *Loop) flush(d Driver) {
 		l.SetKeys(l.Keys)
 	}
 	for _, p := range out.Packets {
-		l.Group.Send(p.To, p.Envelope.Encode())
+		if p.Envelope.inOrder {
+			l.Group.SendInOrder(p.To, p.Envelope.Encode())
+		} else {
+			l.Group.Send(p.To, p.Envelope.Encode())
+		}
 	}
 	for _, r := range out.Results {
 		d.Ordered(r)

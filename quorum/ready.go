@@ -85,7 +85,7 @@ func (m *Member) sendRaft(now clock.Instant, msg *pb.Message) {
 		return
 	}
 	r.serial++
-	m.send(now, name, &Envelope{Raft: &RaftPacket{
+	m.send(now, name, &Envelope{inOrder: msg.GetType() == pb.MsgApp, Raft: &RaftPacket{
 		FromRun: m.run, ToRun: m.keeper.Contact(now, name).Run, Serial: r.serial, Message: must(proto.Marshal(msg)),
 	}}, false)
 }

@@ -32,6 +32,9 @@ type Envelope struct {
 	Welcome []byte      `cbor:"12,keyasint,omitempty"` // a snapshot for a newcomer that has a seat
 	// Supersedes tells a member of that cluster that it was recovered without it.
 	Supersedes ledger.ID `cbor:"13,keyasint,omitempty"`
+
+	// inOrder marks entries, which Raft rejects if they overtake earlier ones.
+	inOrder bool
 }
 
 // Standing is the sender's account of itself.

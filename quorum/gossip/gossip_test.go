@@ -90,6 +90,18 @@ func TestLargestPayloadArrivesOnceAndInOrder(t *testing.T) {
 	}
 }
 
+func TestSmallPayloadInOrderWaitsForALargeOne(t *testing.T) {
+	t.Parallel()
+	peers := pair(t, 1)
+	a, b := start(t, "a", peers), start(t, "b", peers)
+	a.Send("b", []byte(large))
+	a.SendInOrder("b", []byte("small"))
+	eventually(t, "two arrive", func() bool { return len(b.got.all()) == 2 })
+	if last := b.got.all()[1]; string(last) != "small" {
+		t.Errorf("the last to arrive has %d bytes", len(last))
+	}
+}
+
 func TestStreamPassesOverDeadLinks(t *testing.T) {
 	t.Parallel()
 	peers := pair(t, 3)

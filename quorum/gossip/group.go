@@ -120,6 +120,13 @@ func (g *Group) Send(to string, payload []byte) {
 	}
 }
 
+// SendInOrder is Send for a payload that must not overtake a large one.
+func (g *Group) SendInOrder(to string, payload []byte) {
+	if p := g.peer(to); p == nil || len(payload) > maxDatagram || !p.outbox.follow(payload) {
+		g.Send(to, payload)
+	}
+}
+
 func (g *Group) peer(name string) *peer { return (*g.peers.Load())[name] }
 
 // SetPeers replaces the members and their addresses. Links that stay keep their state.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 )
@@ -17,7 +18,7 @@ const (
 	streamTimeout  = 10 * time.Second // for each chunk
 )
 
-// outbox queues the large payloads for one peer.
+// outbox queues the large payloads for one peer, and the small ones that follow them.
 type outbox struct {
 	mu       sync.Mutex
 	queue    [][]byte
@@ -30,14 +31,28 @@ type outbox struct {
 func (o *outbox) push(payload []byte) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.add(payload)
+	idle := !o.draining
+	o.draining = true
+	return idle
+}
+
+// follow adds a copy of a payload if others are under way, and reports whether they are.
+func (o *outbox) follow(payload []byte) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.draining {
+		o.add(slices.Clone(payload))
+	}
+	return o.draining
+}
+
+func (o *outbox) add(payload []byte) {
 	o.queue = append(o.queue, payload)
 	o.bytes += len(payload)
 	for len(o.queue) > maxQueued || o.bytes > maxQueuedBytes {
 		o.shift()
 	}
-	idle := !o.draining
-	o.draining = true
-	return idle
 }
 
 // pop returns the next payload. After false the caller must stop draining.
@@ -59,6 +74,10 @@ func (o *outbox) shift() []byte {
 
 func (g *Group) drain(to string, o *outbox) {
 	for payload, ok := o.pop(); ok; payload, ok = o.pop() {
+		if len(payload) <= maxDatagram {
+			g.Send(to, payload)
+			continue
+		}
 		for message := range chunks(g.self, rand.Uint64(), payload) {
 			if err := g.overBestLink(to, func(l *link) error { return g.sendChunk(l, message) }); err != nil {
 				g.noise.debug("dropped a large message", "to", to, "bytes", len(payload), "error", err)
