@@ -16,6 +16,7 @@ import (
 	"github.com/picket-ha/picket/internal/config"
 	"github.com/picket-ha/picket/internal/node/control"
 	"github.com/picket-ha/picket/internal/plan"
+	"github.com/picket-ha/picket/internal/report"
 	"github.com/picket-ha/picket/internal/version"
 	"github.com/picket-ha/picket/quorum"
 	"github.com/picket-ha/picket/quorum/ledger"
@@ -122,9 +123,9 @@ func (n *node) look(now clock.Instant, last *api.View) *api.View {
 	v.Lagging, v.Applicants = n.member.Lagging(now), n.member.Applicants(now)
 	var err error
 	if v.Plan = n.control.Plan(); last != nil && last.State != nil && last.State.Index == s.Index {
-		v.State = last.State
+		v.State, v.Losses = last.State, last.Losses
 	} else {
-		v.State = s.Clone()
+		v.State, v.Losses = s.Clone(), new(report.Losses)
 	}
 	if v.Model, err = n.control.Model(); err != nil {
 		v.Waiting = err.Error()

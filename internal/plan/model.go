@@ -23,6 +23,7 @@ type Unit struct {
 	Service *config.Service
 	Nodes   []string // where it may run
 
+	slot   int // numbers the units of a model from zero
 	group  *group
 	after  []*config.Service
 	beside []*config.Service // run everywhere, and must run on its node
@@ -55,7 +56,7 @@ func NewModel(c *config.Config) *Model {
 }
 
 func (m *Model) add(u *Unit) {
-	u.group = &group{units: []*Unit{u}}
+	u.slot, u.group = len(m.units), &group{units: []*Unit{u}}
 	m.units[u.Name] = u
 	m.of[u.Service.Name] = append(m.of[u.Service.Name], u)
 }

@@ -29,7 +29,11 @@ func (p *planner) place(g *group) placement {
 
 func (p *planner) placeAnew(g *group) placement {
 	var anchor *Unit
-	moveTo, pinned, shared := "", false, g.sharedNodes()
+	var shared []string
+	if len(g.units) > 1 {
+		shared = g.sharedNodes()
+	}
+	moveTo, pinned := "", false
 	for _, u := range g.units {
 		v := p.service(u)
 		if v.Held() && (anchor == nil || p.weight(u, shared) > p.weight(anchor, shared)) {

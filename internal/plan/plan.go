@@ -14,6 +14,7 @@ import (
 type planner struct {
 	*Model
 	state     *ledger.State
+	services  []*ledger.Service // by slot
 	plan      Plan
 	decisions map[string]*Decision
 	placed    map[*group]placement
@@ -27,13 +28,17 @@ func newPlanner(m *Model, s *ledger.State) *planner {
 	p := &planner{
 		Model: m, state: s, plan: make(Plan, len(s.Services)),
 		decisions: make(map[string]*Decision, len(s.Services)),
-		placed:    map[*group]placement{}, room: map[*group][]string{},
+		services:  make([]*ledger.Service, len(m.units)),
+		placed:    make(map[*group]placement, len(m.units)), room: map[*group][]string{},
 		stopped: map[*Unit]string{}, load: map[string]int{},
 	}
 	for i, v := range s.Services {
 		p.plan[i].Service = v.Name
 		p.decisions[v.Name] = &p.plan[i]
 		p.load[v.Hold.Node]++
+		if u := m.units[v.Name]; u != nil {
+			p.services[u.slot] = v
+		}
 	}
 	for _, u := range m.order {
 		p.findStopped(u)
@@ -61,7 +66,7 @@ func Refusal(m *Model, s *ledger.State, u *Unit, node string) *Obstacle {
 	return newPlanner(m, s).bars(u.group, node, byOperator)
 }
 
-func (p *planner) service(u *Unit) *ledger.Service { return p.state.Service(u.Name) }
+func (p *planner) service(u *Unit) *ledger.Service { return p.services[u.slot] }
 
 func (p *planner) decide(v *ledger.Service, action Action, node, reason string) {
 	d := p.decisions[v.Name]

@@ -1,9 +1,11 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/picket-ha/picket/internal/config"
 	"github.com/picket-ha/picket/internal/plan"
@@ -34,12 +36,31 @@ func risks(v *View, services map[string]Service) []string {
 	if relay := onlyRelay(v); relay != "" {
 		found = append(found, fmt.Sprintf("%s reaches the other voters only through %s", v.Node, relay))
 	}
+	return append(found, cmp.Or(v.Losses, new(Losses)).risks(v, unheard, blocked)...)
+}
+
+// Losses remembers what the loss of each node would break, which takes a forecast
+// for each. Views of the same ledger may share one.
+type Losses struct {
+	mu               sync.Mutex
+	known            bool
+	unheard, blocked []string
+	found            []string
+}
+
+func (l *Losses) risks(v *View, unheard, blocked []string) []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.known && slices.Equal(l.unheard, unheard) && slices.Equal(l.blocked, blocked) {
+		return l.found
+	}
+	l.known, l.unheard, l.blocked, l.found = true, unheard, blocked, nil
 	for _, m := range v.State.Members {
 		if v.Hears(m.Name) && !m.Witness {
-			found = append(found, risksOfLosing(v, m, unheard, blocked)...)
+			l.found = append(l.found, risksOfLosing(v, m, unheard, blocked)...)
 		}
 	}
-	return found
+	return l.found
 }
 
 // onlyRelay returns the one voter that this node hears directly, if all that it

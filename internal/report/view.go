@@ -26,6 +26,7 @@ type View struct {
 	Model   *plan.Model
 	Plan    plan.Plan
 	Waiting string
+	Losses  *Losses `json:"-"` // may be nil
 	// Troubles are faults of this node that the ledger may not know, each with
 	// its remedy: a lost vote, a failing disk, a failed stop, an unarmed watchdog.
 	Troubles []string
