@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -22,6 +22,9 @@ const (
 	smallCluster = "small"
 	largeCluster = "large"
 )
+
+// commandTolerance slows the heartbeats of 31 busy nodes to what one machine can carry.
+const commandTolerance = 12 * time.Second
 
 const changedFile = cluster.ConfigDir + "/changed.toml"
 
@@ -40,14 +43,15 @@ var timedCommands = []string{
 var timedPaths = []string{"/", "/status", "/history", "/failovers", "/metrics", "/events", "/health/web/active"}
 
 func timeCommands(t *testing.T, size string, nodes, services int) {
-	c := newPicket(t, cluster.Options{Nodes: nodeNames(nodes)})
+	c := newPicket(t, cluster.Options{Nodes: nodeNames(nodes), Tolerance: commandTolerance})
 	c.Settings += "http = \":7847\"\n"
 	for i := range services - 1 {
 		c.Services += addressService(fmt.Sprint("ip", i), extraAddress(i), c.Nodes[i%nodes])
 	}
-	startPicket(t, c, defaultTolerance)
-	c.Settings += "check_interval = \"2m\"\n"
+	labtest.Must(t, c.Start(patiently(t)))
 	o := operator{T: t, Cluster: c, size: size, at: c.Nodes[0]}
+	o.awaitHealthy()
+	c.Settings += "check_interval = \"2m\"\n"
 	labtest.Must(t, o.at.WriteFile(changedFile, c.Config(), 0o644))
 	for range *runs {
 		needTime(t)
@@ -66,7 +70,7 @@ func timeCommands(t *testing.T, size string, nodes, services int) {
 	o.rotateKey()
 	o.admitWitness()
 	labtest.Must(t, o.run("fence n02"))
-	labtest.Must(t, c.AwaitHealthy(patiently(t)))
+	o.awaitHealthy()
 	c.Node("n02").BMC.SetReachable(false)
 	c.Node("n02").PowerOff()
 	_, err := c.Await(patiently(t), o.at, func(s cluster.Status) bool { return s.Members["n02"].State != "up" })
@@ -85,6 +89,12 @@ type operator struct {
 	*cluster.Cluster
 	size string
 	at   *cluster.Node
+}
+
+// awaitHealthy asks only the operator's node, since a large cluster has many.
+func (o operator) awaitHealthy() {
+	_, err := o.Await(patiently(o.T), o.at, cluster.Status.Healthy)
+	labtest.Must(o.T, err)
 }
 
 // run records the time of a command that succeeds.
@@ -125,14 +135,21 @@ func (o operator) rotateKey() {
 	ctx := patiently(o.T)
 	_, err := o.at.Picket(ctx, "key", "add", cluster.KeyFile)
 	labtest.Must(o.T, err)
-	keys, err := os.ReadFile(o.at.Path(cluster.KeyFile))
-	labtest.Must(o.T, err)
-	labtest.Must(o.T, o.WriteFile(cluster.KeyFile, string(keys), 0o600))
-	text, err := o.at.Picket(ctx, "witness-config", o.Witness.Name)
-	labtest.Must(o.T, err)
-	labtest.Must(o.T, o.Witness.WriteFile(cluster.ConfigDir+"/witness/lab.toml", text, 0o600))
-	// It is refused until every member has noticed the new file.
-	labtest.Must(o.T, o.Lab.Wait(ctx, func() error { return o.run("key rotate") }))
+	labtest.Must(o.T, o.Distribute(ctx, o.at))
+	o.Witness.Process(cluster.WitnessDaemon).Signal(syscall.SIGHUP)
+	for _, n := range o.Nodes {
+		n.Process(cluster.Daemon).Signal(syscall.SIGHUP)
+		// Reloading all at once would take the majority away.
+		labtest.Must(o.T, o.Lab.Wait(ctx, func() error {
+			if strings.Count(n.Log(), " started node=") < 2 {
+				return fmt.Errorf("%s has not reloaded", n.Name)
+			}
+			return nil
+		}))
+	}
+	o.awaitHealthy()
+	// It is refused until every member is known to have the new key.
+	labtest.Must(o.T, o.Lab.Wait(patiently(o.T), func() error { return o.run("key rotate") }))
 	labtest.Must(o.T, o.run("key prune "+cluster.KeyFile))
 }
 
@@ -143,5 +160,5 @@ func (o operator) admitWitness() {
 	labtest.Must(o.T, o.Witness.Restart(cluster.WitnessDaemon))
 	// It is refused until the new witness has been heard.
 	labtest.Must(o.T, o.Lab.Wait(patiently(o.T), func() error { return o.run("admit " + o.Witness.Name) }))
-	labtest.Must(o.T, o.AwaitHealthy(patiently(o.T)))
+	o.awaitHealthy()
 }

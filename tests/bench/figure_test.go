@@ -127,7 +127,7 @@ func save() error {
 // find returns the figure of that name, whichever test made it, or nil.
 func find(name string) *figure {
 	for _, f := range recorded.figures {
-		if strings.HasSuffix("/"+f.Name, "/"+name) {
+		if name != "" && strings.HasSuffix("/"+f.Name, "/"+name) {
 			return f
 		}
 	}

@@ -48,6 +48,9 @@ func picketWithProcess(t *testing.T) subject {
 	return startPicket(t, c, defaultTolerance)
 }
 
+// crowdTolerance slows the heartbeats of 200 nodes to what one machine can carry.
+const crowdTolerance = 20 * time.Second
+
 func TestWitnessMemory(t *testing.T) {
 	for _, clusters := range []int{1, 100} {
 		name := fmt.Sprint("witness-", clusters)
@@ -64,7 +67,11 @@ func TestWitnessMemory(t *testing.T) {
 // witnessOf returns a witness that votes in that many live clusters. Their
 // nodes share two hosts, each cluster on a port of its own.
 func witnessOf(t *testing.T, clusters int) *lab.Host {
-	c := labtest.NewCluster(t, lab.Options{}, cluster.Options{})
+	var opts cluster.Options
+	if clusters > 1 {
+		opts.Tolerance = crowdTolerance
+	}
+	c := labtest.NewCluster(t, lab.Options{}, opts)
 	ctx, first := patiently(t), c.Nodes[0]
 	labtest.Must(t, c.Install(ctx))
 	const witnessDir = cluster.ConfigDir + "/many"
@@ -72,7 +79,7 @@ func witnessOf(t *testing.T, clusters int) *lab.Host {
 	file := func(i int) string { return fmt.Sprintf("%s/c%d.toml", cluster.ConfigDir, i) }
 	for i := range clusters {
 		text := strings.Replace(c.Config(), `name = "lab"`, fmt.Sprintf(`name = "c%d"`, i), 1)
-		for _, h := range c.Members() {
+		for _, h := range c.Nodes {
 			text = strings.Replace(text, fmt.Sprintf(`"%s"`, h.Addr(lab.LAN)), fmt.Sprintf(`"%s:%d"`, h.Addr(lab.LAN), 8000+i), 1)
 		}
 		labtest.Must(t, c.WriteFile(file(i), text, 0o644))
@@ -87,8 +94,6 @@ func witnessOf(t *testing.T, clusters int) *lab.Host {
 				cluster.Daemon, "--node", n.Name, "--config", file(i), "--socket", socket(i), "--state-dir", fmt.Sprintf("%s/c%d", cluster.StateDir, i),
 			}}))
 		}
-	}
-	for i := range clusters {
 		labtest.Must(t, c.Lab.Wait(ctx, func() error {
 			// The exit status also reflects the fence devices, which are overrun here.
 			out, err := first.Picket(ctx, "status", "--json", "--socket", socket(i))
