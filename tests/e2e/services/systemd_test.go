@@ -111,7 +111,7 @@ func (r debianRig) awaitHealthy() {
 	}
 }
 
-func TestInteropSystemdUnitIsRestartedFailsOverAndMovesBack(t *testing.T) {
+func TestInteropSystemdUnitIsRestartedFailsOverAndIsHandedOver(t *testing.T) {
 	r := newDebianRig(t)
 	r.write("/etc/systemd/system/app.service", "[Service]\nType=exec\nExecStart=/usr/bin/lab-echo\nRestart=always\n")
 	r.Services = fmt.Sprintf(`[service.web]
@@ -155,8 +155,16 @@ address = %q
 	if back := expectOnlyOn(r.a); first.Token == 0 || moved.Token <= first.Token || back.Token <= moved.Token {
 		t.Errorf("the unit got the tokens %d, %d, %d", first.Token, moved.Token, back.Token)
 	}
+
+	// Each time, systemd holds the unit's stop back until the daemon has stopped.
+	r.in(r.a, "systemctl restart picketd")
+	r.awaitHealthy()
+	expectOnlyOn(r.b)
+	r.must(r.systems[r.b].Reboot(r.ctx()))
+	r.awaitHealthy()
+	expectOnlyOn(r.a)
 	if commands := r.b.BMC.Commands(); len(commands) > 0 {
-		t.Errorf("the move sent the BMC of b %+v", commands)
+		t.Errorf("the BMC of b was sent %+v", commands)
 	}
 	r.must(r.Lab.OneHolder(vip))
 }
