@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/picket-ha/picket/internal/config"
+	"github.com/picket-ha/picket/quorum/ledger"
 )
 
 // placement is where a group belongs.
@@ -59,7 +60,7 @@ func (p *planner) placeAnew(g *group) placement {
 		if !pinned {
 			at.leave = p.reasonToLeave(g, at.node, moveTo)
 		}
-		if at.leave != "" || !p.state.Member(at.node).Up() {
+		if m := p.state.Member(at.node); at.leave != "" || !m.Up() || m.Presence != ledger.Present {
 			at.obstacle = obstacle(CauseDependency, "it runs with %s, which has yet to leave %s", anchor.Name, at.node).run("why %s", anchor.Name)
 		}
 	}

@@ -18,7 +18,7 @@ func (t Timing) Tolerance() time.Duration { return time.Duration(t) }
 // service, beats faster because its interval is part of every outage.
 func (t Timing) Interval(busy bool) time.Duration {
 	if busy {
-		return max(t.Tolerance()/40, 8*time.Millisecond)
+		return max(t.Tolerance()/30, 8*time.Millisecond)
 	}
 	return t.Tolerance() / 8
 }

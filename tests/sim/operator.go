@@ -175,19 +175,21 @@ func (w *World) mend() {
 	if d == nil {
 		return
 	}
-	if op := w.remedy(d); op != nil {
+	// One remedy may be refused until another has been given.
+	if ops := w.remedies(d); len(ops) > 0 {
+		op := pick(w, ops)
 		w.logf("MEND  %T%+v", op, op)
 		d.order(op)
 	}
 }
 
-func (w *World) remedy(d *daemon) ledger.Order {
+func (w *World) remedies(d *daemon) (ops []ledger.Order) {
 	s := d.member.State()
 	for _, v := range s.Services {
 		if v.Maintenance {
-			return ledger.Maintain{Services: []string{v.Name}}
+			ops = append(ops, ledger.Maintain{Services: []string{v.Name}})
 		} else if v.Stopped && !v.Retired {
-			return ledger.Run{Services: []string{v.Name}, Mode: ledger.Start}
+			ops = append(ops, ledger.Run{Services: []string{v.Name}, Mode: ledger.Start})
 		}
 	}
 	for _, m := range s.Members {
@@ -195,17 +197,17 @@ func (w *World) remedy(d *daemon) ledger.Order {
 		levels, _ := w.models[s.Config.Document].Devices(m.Name)
 		switch {
 		case m.Drained:
-			return ledger.Drain{Node: m.Name}
+			ops = append(ops, ledger.Drain{Node: m.Name})
 		case m.AwaitsForcedFence(m.Boot) && h.daemon != nil && (len(levels) == 0 || w.lostState):
 			// The fence that was ordered lacks a device, or the votes.
-			return ledger.Clear{Node: m.Name}
+			ops = append(ops, ledger.Clear{Node: m.Name})
 		case m.ID != h.disk.ID && len(levels) == 0 && s.NeedsFence(m) && m.Verdict.Failure != "" && !h.runsAnything():
-			return ledger.Attest{Target: m.Name, Verdict: m.Verdict.Number}
+			ops = append(ops, ledger.Attest{Target: m.Name, Verdict: m.Verdict.Number})
 		case m.ID != h.disk.ID:
-			return ledger.Readmit{Epoch: s.Epoch, Name: m.Name, ID: m.ID}
+			ops = append(ops, ledger.Readmit{Epoch: s.Epoch, Name: m.Name, ID: m.ID})
 		}
 	}
-	return nil
+	return ops
 }
 
 func (h *host) runsAnything() bool {
