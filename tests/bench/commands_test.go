@@ -23,9 +23,6 @@ const (
 	largeCluster = "large"
 )
 
-// commandTolerance slows the heartbeats of 31 busy nodes to what one machine can carry.
-const commandTolerance = 12 * time.Second
-
 const changedFile = cluster.ConfigDir + "/changed.toml"
 
 // timedCommands leave the cluster as they found it, if run in this order.
@@ -42,8 +39,8 @@ var timedCommands = []string{
 
 var timedPaths = []string{"/", "/status", "/history", "/failovers", "/metrics", "/events", "/health/web/active"}
 
-func timeCommands(t *testing.T, size string, nodes, services int) {
-	c := newPicket(t, cluster.Options{Nodes: nodeNames(nodes), Tolerance: commandTolerance})
+func timeCommands(t *testing.T, size string, nodes, services int, tolerance time.Duration) {
+	c := newPicket(t, cluster.Options{Nodes: nodeNames(nodes), Tolerance: tolerance})
 	c.Settings += "http = \":7847\"\n"
 	for i := range services - 1 {
 		c.Services += addressService(fmt.Sprint("ip", i), extraAddress(i), c.Nodes[i%nodes])

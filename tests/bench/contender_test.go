@@ -20,6 +20,8 @@ import (
 const (
 	defaultTolerance = 3 * time.Second
 	tunedTolerance   = 500 * time.Millisecond
+	// crowdTolerance slows the heartbeats of many busy nodes to what one machine can carry.
+	crowdTolerance = 12 * time.Second
 )
 
 // floating is the address that every contender keeps up.

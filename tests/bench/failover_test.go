@@ -56,17 +56,19 @@ func TestLongWaits(t *testing.T) {
 
 func TestTuned(t *testing.T) {
 	inTurn(t, outages(repeated, *runs, "picket-500ms", picket(tunedTolerance))...)
-	inTurn(t, outages(repeated, moreRuns(), "pacemaker-tuned", pacemaker(tunedPacemaker))...)
 	inTurn(t,
+		repeated("pacemaker-tuned-crash", moreRuns(), failover(pacemaker(tunedPacemaker), byCrash)),
+		oneByOne("pacemaker-tuned-partition", failover(pacemaker(tunedPacemaker), byPartition)))
+	sideBySide(t,
 		freezes("picket-500ms", picket(tunedTolerance), picketLadder(tunedTolerance)),
 		freezes("pacemaker-tuned", pacemaker(tunedPacemaker), ladder{[]float64{0.2, 0.5, 0.8, 1.5, 3}, 2 * time.Second}))
 }
 
 func TestHasty(t *testing.T) {
 	const advert = 100 * time.Millisecond
-	inTurn(t, outages(repeated, *runs, "picket-100ms", picket(hastyTolerance))...)
+	inTurn(t, outages(repeated, moreRuns(), "picket-100ms", picket(hastyTolerance))...)
 	inTurn(t, outages(allAtOnce, moreRuns(), "keepalived", keepalived(advert))...)
-	inTurn(t,
+	sideBySide(t,
 		freezes("picket-100ms", picket(hastyTolerance), picketLadder(hastyTolerance)),
 		freezes("keepalived", keepalived(advert), ladder{[]float64{0.1, 0.2, 0.25, 0.3, 0.5}, time.Second}))
 }

@@ -48,20 +48,22 @@ func picketWithProcess(t *testing.T) subject {
 	return startPicket(t, c, defaultTolerance)
 }
 
-// crowdTolerance slows the heartbeats of 200 nodes to what one machine can carry.
-const crowdTolerance = 20 * time.Second
+// heapTime lets a witness's heap grow to the size that it then keeps.
+const heapTime = 20 * time.Second
 
 func TestWitnessMemory(t *testing.T) {
-	for _, clusters := range []int{1, 100} {
+	serving := func(clusters int) job {
 		name := fmt.Sprint("witness-", clusters)
-		inTurn(t, job{name, func(t *testing.T) {
+		return job{name, func(t *testing.T) {
 			witness := witnessOf(t, clusters)
+			time.Sleep(heapTime)
 			for range *runs {
-				time.Sleep(3 * time.Second)
+				time.Sleep(time.Second)
 				record(name, inMiB, memory(t, witness))
 			}
-		}})
+		}}
 	}
+	sideBySide(t, serving(1), serving(100))
 }
 
 // witnessOf returns a witness that votes in that many live clusters. Their

@@ -47,7 +47,7 @@ func exitOn(err error) {
 
 // patiently bounds a wait for something that may be very slow.
 func patiently(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), min(2*time.Minute, time.Until(deadline)))
+	ctx, cancel := context.WithTimeout(t.Context(), min(3*time.Minute, time.Until(deadline)))
 	t.Cleanup(cancel)
 	return ctx
 }

@@ -128,6 +128,6 @@ func TestManyNodes(t *testing.T) {
 
 func TestCommands(t *testing.T) {
 	inTurn(t,
-		job{smallCluster, func(t *testing.T) { timeCommands(t, smallCluster, 2, 1) }},
-		job{largeCluster, func(t *testing.T) { timeCommands(t, largeCluster, manyVoters-1, manyAddresses) }})
+		job{smallCluster, func(t *testing.T) { timeCommands(t, smallCluster, 2, 1, defaultTolerance) }},
+		job{largeCluster, func(t *testing.T) { timeCommands(t, largeCluster, manyVoters-1, manyAddresses, crowdTolerance) }})
 }
