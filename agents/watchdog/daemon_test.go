@@ -5,6 +5,7 @@ package watchdog_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/picket-ha/picket/internal/lab/qemu"
 )
@@ -36,6 +37,12 @@ func TestInteropPicketdFeedsTheWatchdog(t *testing.T) {
 	})
 	t.Run("until it is killed", func(t *testing.T) {
 		expectNoTakeover(t, expectResetAfter(t, found(t, "kill-a starve"), earliest))
+	})
+	t.Run("and b takes over behind a dead BMC once it must have fired", func(t *testing.T) {
+		line := found(t, "kill-a outlive").Expect("outlive: ")
+		if waited, err := time.ParseDuration(strings.TrimPrefix(line, "outlive: ")); err != nil || waited < 2*timeout {
+			t.Errorf("got %q, want a wait of at least two timeouts", line)
+		}
 	})
 	t.Run("and disarms it after a hand-over", func(t *testing.T) {
 		m := found(t, "stop-a wait")

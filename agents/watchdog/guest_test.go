@@ -14,6 +14,7 @@ import (
 const timeout = 2 * time.Second
 
 func boot(t *testing.T, driver, steps string) *qemu.Machine {
+	t.Parallel()
 	guest := qemu.Guest{
 		Command: append([]string{"/feeder"}, strings.Fields(steps)...),
 		Files:   map[string]string{"/feeder": qemu.Build(t, "./testdata/feeder")},

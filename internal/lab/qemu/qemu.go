@@ -20,7 +20,7 @@ import (
 )
 
 // patience bounds a guest's life, in real time.
-const patience = 5 * time.Minute
+const patience = 15 * time.Minute
 
 // Guest describes a machine. Its /proc, /sys, /dev and loopback are ready when
 // Command starts, and it keeps running after Command has ended.

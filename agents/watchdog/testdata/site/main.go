@@ -1,6 +1,6 @@
 // Command site runs a whole cluster on a QEMU guest's loopback. Node a holds a
-// service and has the guest's watchdog as its only fence. The arguments say what
-// is then done to the cluster, step by step.
+// service, and has a dead BMC and then the guest's watchdog. The arguments say
+// what is then done to the cluster, step by step.
 package main
 
 import (
@@ -18,12 +18,20 @@ const (
 	long = 8 * time.Second
 )
 
+const servedBy = "/tmp/served-by"
+
 const config = `[cluster]
 name = "guest"
 key_file = "/tmp/key"
 tolerance = "1s"
 [node.a]
 addresses = ["127.0.0.1"]
+[[node.a.fence]]
+agent = "ipmi"
+ip = "127.0.0.5"
+username = "absent"
+password_file = "/tmp/password"
+login_timeout = "1s"
 [[node.a.fence]]
 agent = "watchdog"
 timeout = "2s"
@@ -60,6 +68,7 @@ func do(step string) string {
 	switch action {
 	case "serve":
 		must(os.WriteFile("/dev/console", []byte("serving on "+os.Getenv("PICKET_NODE")+"\n"), 0))
+		must(os.WriteFile(servedBy, []byte(os.Getenv("PICKET_NODE")), 0o600))
 		time.Sleep(time.Hour)
 	case "found":
 		found()
@@ -67,11 +76,14 @@ func do(step string) string {
 		must(members[name].Process.Signal(syscall.SIGSTOP))
 	case "kill":
 		must(members[name].Process.Kill())
+		_ = members[name].Wait() // it reports the signal
 	case "stop":
 		must(members[name].Process.Signal(syscall.SIGTERM))
 		must(members[name].Wait())
 	case "wait":
 		time.Sleep(long)
+	case "outlive":
+		return outlive().String()
 	case "starve":
 		for start := time.Now(); time.Since(start) < long; time.Sleep(tick) {
 			fmt.Println("alive after", time.Since(start))
@@ -85,7 +97,24 @@ func do(step string) string {
 	return "the watchdog is " + strings.TrimSpace(string(state))
 }
 
-// found starts the members, and returns once the service runs.
+// outlive feeds the watchdog in a's place, since its reset would end b too, and
+// returns how long b waited before it took over.
+func outlive() time.Duration {
+	start := time.Now()
+	device, err := os.OpenFile("/dev/watchdog", os.O_WRONLY, 0)
+	must(err)
+	for ; time.Since(start) < time.Minute; time.Sleep(tick) {
+		if serving() == "b" {
+			return time.Since(start)
+		}
+		_, err := device.WriteString("\n")
+		must(err)
+	}
+	log.Fatal("b never took over")
+	return 0
+}
+
+// found starts the members, and returns once the service runs on a.
 func found() {
 	must(os.WriteFile("/tmp/picket.toml", []byte(config), 0o600))
 	must(os.WriteFile("/tmp/password", []byte("unused\n"), 0o600))
@@ -106,13 +135,19 @@ func found() {
 	}
 	for range 60 {
 		time.Sleep(time.Second)
-		// The exit status also reflects that b's BMC does not exist.
-		status, _ := exec.Command("/picket", "--socket", "/run/a/picket.sock", "status", "--json").Output()
-		if strings.Contains(string(status), `"running"`) {
+		// b may be granted the service before a has armed its watchdog.
+		_ = exec.Command("/picket", "--socket", "/run/a/picket.sock", "move", "web", "a", "--yes").Run()
+		if serving() == "a" {
 			return
 		}
 	}
-	log.Fatal("the service never ran")
+	log.Fatal("the service never ran on a")
+}
+
+// serving returns the node that started the service last, if any has.
+func serving() string {
+	node, _ := os.ReadFile(servedBy)
+	return string(node)
 }
 
 func must(err error) {
