@@ -2,12 +2,16 @@ package formats
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
 
+	"github.com/picket-ha/picket/internal/api"
+	"github.com/picket-ha/picket/internal/catalog"
 	"github.com/picket-ha/picket/internal/lab/cluster"
 	"github.com/picket-ha/picket/internal/lab/cluster/clustertest"
+	"github.com/picket-ha/picket/quorum/ledger"
 	"github.com/picket-ha/picket/quorum/store"
 )
 
@@ -42,9 +46,7 @@ func record(t *testing.T, dir string) {
 	r.Must(r.WriteFile(cluster.ConfigFile, r.Config(), 0o644))
 	r.Picket(r.A, "apply", "--yes", cluster.ConfigFile)
 	r.AwaitStatus(r.A, func(s cluster.Status) bool { return len(s.Services) == 3 && s.Healthy() })
-	for first := snapshotIndex(r); snapshotIndex(r) == first; {
-		r.Picket(r.A, "clear", "idle")
-	}
+	forceSnapshot(r)
 
 	failOver(r, r.B, r.A)
 	r.Picket(r.A, "move", "job", "b")
@@ -73,6 +75,16 @@ func failOver(r *clustertest.Rig, from, to *cluster.Node) {
 	from.Crash()
 	r.AwaitAnswer(to.Host)
 	r.AwaitHealthy()
+}
+
+// forceSnapshot fills the log with orders that do nothing.
+func forceSnapshot(r *clustertest.Rig) {
+	client := api.NewClient(fmt.Sprintf("/proc/%d/root%s", r.A.Process(cluster.Daemon).PID(), api.DefaultSocket), catalog.Catalog{})
+	view, err := client.View(r.Ctx())
+	r.Must(err)
+	for first := snapshotIndex(r); snapshotIndex(r) == first; view.State.Orders++ {
+		r.Must(client.Order(r.Ctx(), view, ledger.Clear{}))
+	}
 }
 
 // snapshotIndex reads a copy, since the daemon has the file locked.
