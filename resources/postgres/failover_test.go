@@ -230,6 +230,20 @@ func TestStandbysLeaveAndEnterOnlyThroughTheRecord(t *testing.T) {
 	wantError(t, err, "shutting down")
 }
 
+func TestLostStandbysSenderIsEndedThoughItsSocketIsFull(t *testing.T) {
+	cl, nodes := newCluster(t, map[string]any{"settings": map[string]any{"wal_sender_timeout": 0, "shared_buffers": "8MB"}})
+	a, b := nodes[0], nodes[1]
+	a.found(b)
+	b.signal(syscall.SIGSTOP)
+	a.settle()
+	a.sql("SELECT pg_logical_emit_message(true, 'test', repeat('x', 32 << 20))")
+	cl.tolerance.Store(int64(200 * time.Millisecond))
+	cl.eventually("b's slot is free", func() bool {
+		a.synchronize()
+		return a.sql("SELECT count(*) FROM pg_replication_slots WHERE active") == "0"
+	})
+}
+
 func TestStrictNeverCommitsAlone(t *testing.T) {
 	_, nodes := newCluster(t, map[string]any{"replication": "strict"})
 	a, b, c := nodes[0], nodes[1], nodes[2]

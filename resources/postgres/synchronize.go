@@ -53,7 +53,9 @@ func (d *driver) Synchronize(ctx context.Context, required, wanted []string) ([]
 		d.standbys.keepOnly(required)
 		return nil, err
 	}
-	// The sender of a standby that lost power would keep its slot from it for a minute.
+	// The sender of a standby that lost power keeps its slot, which holds up that
+	// standby's return and can block checkpoints. With a full socket it ends only at
+	// the second signal, which the next call sends.
 	for _, pid := range next.stalled {
 		if _, err := d.query(ctx, "SELECT pg_terminate_backend(pid) FROM pg_stat_replication WHERE pid = $1::int", strconv.Itoa(pid)); err != nil {
 			return nil, err
@@ -75,7 +77,11 @@ func (d *driver) observe(ctx context.Context, required, wanted []string) (observ
 		return observation{}, err
 	}
 	o := observation{now: clock.Now(), senders: map[string]sender{}}
-	for _, node := range slices.Concat(required, wanted) {
+	nodes := slices.Concat(required, wanted)
+	for _, peer := range d.host.Peers() {
+		nodes = append(nodes, peer.Name) // a lost node's sender must still be ended
+	}
+	for _, node := range nodes {
 		for _, r := range rows {
 			if r[0] == slotName(node) {
 				o.senders[node] = sender{pid: r.int(1), streaming: r.bool(2), sync: r.bool(3), flushed: r.lsn(4)}

@@ -69,7 +69,7 @@ func (t *tracker) step(o observation, required, wanted []string, tolerance time.
 	}
 	var d decision
 	next := map[string]*candidate{}
-	for _, node := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(required, wanted)))) {
+	for _, node := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(required, wanted, slices.Collect(maps.Keys(o.senders)))))) {
 		c := t.candidates[node]
 		if c == nil {
 			c = &candidate{}
