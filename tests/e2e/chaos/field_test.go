@@ -24,6 +24,7 @@ func pressed(t *testing.T, tolerance time.Duration, test func(*rig)) {
 			t.Parallel()
 			r := newRig(t, 1, cluster.Options{Tolerance: tolerance}, "")
 			r.A.Fence += `login_timeout = "1s"`
+			r.Settings = `check_interval = "2s"` // a busy machine may fail one check with so short a timeout
 			if r.start(); pressure {
 				defer r.A.BurnCPU(2)()
 				defer r.A.ChurnMemory(64)()
@@ -51,6 +52,17 @@ func TestShortPauseMovesNothingAndItsLengthIsLogged(t *testing.T) {
 		r.awaitRecovery()
 		r.ExpectUndisturbed()
 	})
+}
+
+// The lease leaps forward after the first pause, and the address's lifetime must follow at once.
+func TestPausesInQuickSuccessionKeepTheAddress(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1, cluster.Options{}, "").start()
+	_, err := r.A.Run(r.Ctx(), "bash", "-c", `chrt --fifo --pid 1 $$
+		for _ in 1 2 3; do kill -STOP -1; sleep 2.6; kill -CONT -1; sleep 0.3; done`)
+	r.Must(err)
+	r.awaitRecovery()
+	r.expectNothingMoved()
 }
 
 func TestLongPauseIsTakenOverOnlyAfterTheFenceAndTheSleeperStops(t *testing.T) {

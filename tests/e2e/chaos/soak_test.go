@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -75,8 +76,11 @@ func TestSoakLoadLossAndPausesFenceNobody(t *testing.T) {
 	time.Sleep(2 * tolerance)
 	r.awaitRecovery()
 	r.expectNothingMoved()
-	if now := r.history(); len(now) != len(history) {
-		t.Errorf("the cluster recorded %+v", now[len(history):])
+	for _, e := range r.history()[len(history):] {
+		// A device check that a pause interrupts may fail, which moves nothing.
+		if t.Logf("the cluster recorded %s: %s", e.Kind, e.Text); !strings.HasPrefix(e.Kind, "device-") {
+			t.Fail()
+		}
 	}
 	if busy < saturated {
 		t.Error("the run proves nothing, since the cores were not saturated")

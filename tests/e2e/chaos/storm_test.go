@@ -104,7 +104,8 @@ func newStorm(t *testing.T, shape shape, random *rand.Rand) *storm {
 	r := newRig(t, shape.links, shape.Options, "max_failovers = 10000\nfailover_window = \"1m\"\nfailure_expiry = \"1s\"")
 	r.Settings = fmt.Sprintf("max_fences = 10000\nfence_window = \"1m\"\ncheck_interval = \"2s\"\nhttp = %q", metricsAddress)
 	for _, n := range r.Nodes {
-		n.Fence += "login_timeout = \"2s\"\npower_timeout = \"2s\"\n"
+		// On a busy machine the lab's BMC takes seconds to switch a host that is booting.
+		n.Fence += "login_timeout = \"2s\"\npower_timeout = \"10s\"\n"
 	}
 	s := &storm{rig: r, random: random, kinds: kinds(), spare: shape.spare, exposed: r.Members(), volumes: map[*lab.Host]*lab.Volume{}}
 	if s.spare {
