@@ -60,7 +60,9 @@ func serve(ctx context.Context, socketPath string, b Backend, log *slog.Logger, 
 	if web.Shutdown(farewell) != nil {
 		_ = web.Close() // only the listener's close can fail, and that is done
 	}
-	<-ended
+	if err := <-ended; !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve %s: %w", socketPath, err)
+	}
 	return nil
 }
 
