@@ -142,7 +142,7 @@ func (m *Member) takeSeat(snapshot *pb.Snapshot) {
 		// The others would ask again soon, but a cold start should not wait for that.
 		for _, voter := range s.Members {
 			if s.Cluster == ledger.ID(m.run) && voter.Name != m.name {
-				m.post(voter.Name, &Envelope{Welcome: must(proto.Marshal(snapshot))})
+				m.welcome(now, voter.Name)
 			}
 		}
 	})

@@ -18,6 +18,8 @@ type route struct {
 	via             string        // the relay that last worked
 	turn            int           // rotates through the relays while none does
 
+	welcomeAt clock.Instant // when it may next be sent a first ledger
+
 	serial uint64
 	seen   [256]uint64 // the newest serial in each residue class
 	run    uint64      // the peer's, that seen belongs to

@@ -3,6 +3,7 @@ package quorum
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -10,8 +11,14 @@ import (
 	"github.com/picket-ha/picket/quorum/ledger"
 )
 
+// welcomePerByte paces the welcomes to one voter at 100 kB a second.
+const welcomePerByte = 10 * time.Microsecond
+
 // seating brings the voters in line with the configuration, one change at a time.
 type seating struct {
+	welcome   []byte // the encoded ledger, as of welcomeOf
+	welcomeOf ledger.Index
+
 	applicants map[string]greeting
 	surplus    bool // a voter is no longer configured
 	epoch      uint64
@@ -25,7 +32,7 @@ func (m *Member) receiveApplicant(now clock.Instant, e *Envelope) {
 		return
 	}
 	if voter := s.Member(e.From); voter != nil && voter.ID == e.FromID {
-		m.post(e.From, &Envelope{Welcome: must(proto.Marshal(m.log.snapshot()))})
+		m.welcome(now, e.From)
 		return
 	}
 	if g := m.greetingOf(e); g.present(now) {
@@ -35,6 +42,20 @@ func (m *Member) receiveApplicant(now clock.Instant, e *Envelope) {
 		m.seating.applicants[e.From] = g
 	}
 	m.hello(now, e.From, *e.Hello)
+}
+
+// welcome sends a voter its first ledger. Hellos come faster than a large one
+// can be encoded and carried, so not each is answered.
+func (m *Member) welcome(now clock.Instant, name string) {
+	r, s := m.routes[name], &m.seating
+	if r == nil || now < r.welcomeAt {
+		return
+	}
+	if s.welcome == nil || s.welcomeOf != m.log.state.Index {
+		s.welcome, s.welcomeOf = must(proto.Marshal(m.log.snapshot())), m.log.state.Index
+	}
+	r.welcomeAt = now.Add(time.Duration(len(s.welcome)) * welcomePerByte)
+	m.post(name, &Envelope{Welcome: s.welcome})
 }
 
 // Applicants returns the members that are running with a new state directory.
