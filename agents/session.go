@@ -132,6 +132,7 @@ type Health struct {
 	Problem  string // cause and remedy; empty if the device is fit to fence
 	Power    Power  // Unknown if it could not be read
 	Mismatch bool   // the device identifies another machine
+	Denied   bool   // it refuses the credentials, and more tries could lock the account
 }
 
 // Check logs in, compares identities, reads the power and asks whether a
@@ -140,7 +141,7 @@ type Health struct {
 func Check(ctx context.Context, c Configured, want Identity) Health {
 	s, err := Login(ctx, c, want)
 	if err != nil {
-		return Health{Problem: Explain(err), Mismatch: errors.Is(err, ErrWrongMachine)}
+		return Health{Problem: Explain(err), Mismatch: errors.Is(err, ErrWrongMachine), Denied: errors.Is(err, ErrCredentials)}
 	}
 	defer s.Close()
 	power, err := s.Power(ctx)
@@ -148,7 +149,7 @@ func Check(ctx context.Context, c Configured, want Identity) Health {
 		err = s.call(ctx, s.limit.Power, preflighter.Preflight)
 	}
 	if err != nil {
-		return Health{Problem: Explain(err), Power: power}
+		return Health{Problem: Explain(err), Power: power, Denied: errors.Is(err, ErrCredentials)}
 	}
 	return Health{Power: power}
 }

@@ -159,6 +159,9 @@ func (n *node) checkDevices(name string) {
 		for i, device := range slices.Concat(t.Levels...) {
 			all.Go(func() {
 				h := agents.Check(n.ctx, device, t.Identity)
+				if h.Problem != "" && !h.Denied && !h.Mismatch {
+					h = agents.Check(n.ctx, device, t.Identity) // a pause of this node fails a check, too
+				}
 				results[i] = control.CheckResult{
 					Device: configured[i].Digest, Label: device.Label(), Problem: h.Problem,
 					On: h.Power == agents.On, Off: h.Power == agents.Off, Mismatch: h.Mismatch,

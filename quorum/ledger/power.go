@@ -181,6 +181,10 @@ func (op EndTurn) apply(c *change) error {
 			m.Power = Power{}
 		}
 	case !c.PowerWanted(m):
+		if !m.Power.On && !m.Verdict.Fenced && op.Answer != "" {
+			c.record(Event{Kind: Noted, Node: m.Name, Text: "its power-off is no longer needed, and ended unconfirmed (" + op.Answer +
+				"); should the device carry it out late, power the node on by hand"})
+		}
 		m.Power = Power{}
 	case m.Power.On && m.Power.Turn+1 >= powerOnTurns:
 		c.record(Event{Kind: LeftOff, Node: m.Name, Text: "it could not be powered on: " + op.Answer})

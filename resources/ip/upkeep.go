@@ -10,6 +10,10 @@ import (
 // upkeepEvery is how often a present address's lifetime is compared with the lease.
 const upkeepEvery = 500 * time.Millisecond
 
+// overdueEvery takes its place while the lease is overdue for renewal, as after a
+// pause. The lease is then about to leap past the lifetime, and another pause may follow.
+const overdueEvery = 10 * time.Millisecond
+
 // Watch also does the upkeep, so that it goes on while the service is unmanaged.
 func (d *driver) Watch(ctx context.Context, changed func()) {
 	defer host.watch(d.address.Addr(), func() {
@@ -52,6 +56,9 @@ func (d *driver) upkeep(changed func()) (time.Duration, error) {
 		return 0, nil
 	}
 	next, lease := upkeepEvery, d.LeaseUntil()
+	if lease < clock.Now().Add(d.Tolerance()*9/10) {
+		next = overdueEvery
+	}
 	if d.carrier(l) != nil {
 		changed()
 	}

@@ -183,10 +183,10 @@ func (c *Controller) execute(m *ledger.Member, t *target, reset bool) ledger.Op 
 	case readOff:
 		end.Done, end.Answer, end.StayOff = true, t.result.Answer, c.stayOff(m)
 		return end
-	case !wanted:
-		return end
 	case begun:
-		end.Done, end.Answer = t.result.Done, t.result.Answer
+		end.Done, end.Answer = t.result.Done && wanted, t.result.Answer
+		return end
+	case !wanted:
 		return end
 	case !c.due(m):
 		return nil
