@@ -4,6 +4,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -56,12 +57,12 @@ func TestSoakAdoptedPrimaryIsStoppedWhenTheDistributionStartsItAgain(t *testing.
 	r.a.Process(cluster.Daemon).Kill()
 	r.text(r.a.Run(r.ctx(), "pg_ctlcluster", version, "main", "start"))
 	r.sql(r.a, "INSERT INTO numbered VALUES (-2)")
-	r.awaitText(func(context.Context) (string, error) {
-		if err := r.primaries.OneAtATime(); err != nil {
-			return err.Error(), nil
+	r.must(r.Lab.Wait(r.ctx(), func() error {
+		if r.primaries.OneAtATime() == nil {
+			return errors.New("the checker does not see the second primary")
 		}
-		return "the checker is blind", nil
-	}, "two writable primaries")
+		return nil
+	}))
 	r.must(r.a.Restart(cluster.Daemon))
 	r.awaitText(func(ctx context.Context) (string, error) { return r.a.Run(ctx, "pg_lsclusters") }, "down")
 
