@@ -25,6 +25,9 @@ func (op Join) apply(c *change) error {
 		return errors.New("it is to be powered off first")
 	}
 	text := "it runs nothing"
+	if len(op.Kept) > 0 {
+		text += " but what is in maintenance"
+	}
 	if m.Verdict.Fenced && m.Boot == op.Boot {
 		text += "; WARNING: it was said to be off, yet has not restarted: check its fence devices"
 	}
