@@ -213,7 +213,7 @@ func (s *State) Clone() *State {
 		m.Accusations = maps.Clone(m.Accusations)
 		c.Members[i] = &m
 	}
-	c.Services = make([]*Service, len(s.Services))
+	c.Services = slices.Clone(s.Services)
 	for i, v := range s.Services {
 		v := *v
 		v.Failures, v.Replicas = maps.Clone(v.Failures), maps.Clone(v.Replicas)

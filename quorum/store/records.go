@@ -1,6 +1,8 @@
 package store
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -55,8 +57,12 @@ func put(b *bolt.Bucket, key []byte, value any) (err error) {
 	return b.Put(key, append(binary.BigEndian.AppendUint32(nil, checksum(key, body)), body...))
 }
 
+func intact(key, record []byte) bool {
+	return len(record) >= crc32.Size && binary.BigEndian.Uint32(record) == checksum(key, record[crc32.Size:])
+}
+
 func parse(key, record []byte, into any) error {
-	if len(record) < crc32.Size || binary.BigEndian.Uint32(record) != checksum(key, record[crc32.Size:]) {
+	if !intact(key, record) {
 		return fmt.Errorf("record %q is missing or fails its checksum", key)
 	}
 	if msg, ok := into.(proto.Message); ok {
@@ -147,8 +153,40 @@ func load(path string) (saved Saved, err error) {
 		return Saved{}, err
 	}
 	defer db.Close()
-	err = db.View(func(tx *bolt.Tx) error { return read(tx, &saved) })
+	err = db.View(func(tx *bolt.Tx) error {
+		if err := read(tx, &saved); err != nil {
+			return err
+		}
+		return checkPages(tx)
+	})
 	return saved, err
+}
+
+// checkPages finds damage beside the records that read asks for. Opening for
+// writing visits every page on a goroutine of bbolt's, where a fault is fatal.
+func checkPages(tx *bolt.Tx) error {
+	err := tx.ForEach(func(_ []byte, b *bolt.Bucket) error {
+		if b == nil {
+			return errors.New("it has a stray record")
+		}
+		return b.ForEach(func(key, record []byte) error {
+			if !intact(key, record) {
+				return errors.New("a record fails its checksum")
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	// The check keeps a note for every page that a header claims.
+	if s := tx.Cursor().Bucket().Stats(); int64(s.LeafAlloc)+int64(s.BranchAlloc) > tx.Size() {
+		return errors.New("its pages are larger than the file")
+	}
+	for problem := range tx.Check() {
+		err = cmp.Or(err, problem)
+	}
+	return err
 }
 
 func read(tx *bolt.Tx, s *Saved) error {
@@ -179,7 +217,8 @@ func read(tx *bolt.Tx, s *Saved) error {
 	}
 	err = log.ForEach(func(key, record []byte) error {
 		e := new(pb.Entry)
-		if index++; parse(key, record, e) != nil || e.GetIndex() != index {
+		// A damaged key can claim to be gigabytes long, and parse would quote it.
+		if index++; !bytes.Equal(key, entryKey(index)) || parse(key, record, e) != nil || e.GetIndex() != index {
 			return fmt.Errorf("entry %d is missing or fails its checksum", index)
 		}
 		s.Entries = append(s.Entries, e)

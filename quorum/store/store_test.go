@@ -222,6 +222,9 @@ func FuzzDamagedFileIsRefusedOrReadWhole(f *testing.F) {
 		f.Add(uint(offset), []byte{0xff})
 		f.Add(uint(offset+8), []byte{0xff, 0xff, 0xff})
 		f.Add(uint(offset+20), []byte{0, 0, 0, 0x7f})
+		f.Add(uint(offset+11), []byte{2})    // the count of records
+		f.Add(uint(offset+14), []byte{0xff}) // the length of the page
+		f.Add(uint(offset+93), []byte{0x60}) // the length of a key
 	}
 	f.Fuzz(func(t *testing.T, offset uint, junk []byte) {
 		damaged := bytes.Clone(file)
