@@ -58,7 +58,7 @@ func TestEveryStockParameterIsHonouredOrRefusedByName(t *testing.T) {
 				}
 			}
 			for _, action := range stock.Actions {
-				if !slices.Contains(test.Program.actions(), action.Name) {
+				if !slices.Contains(test.actions(), action.Name) {
 					t.Errorf("there is no action %s", action.Name)
 				}
 			}
