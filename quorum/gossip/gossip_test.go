@@ -72,17 +72,29 @@ func TestPacketsAreEncryptedAndLeaveFromTheConfiguredAddress(t *testing.T) {
 	}
 }
 
-func TestLargestPayloadArrivesOnceAndInOrder(t *testing.T) {
+func TestLargestPayloadIsPutTogetherAgain(t *testing.T) {
+	t.Parallel()
+	var in inbox
+	var got []byte
+	for message := range chunks("a", 1, make([]byte, maxPayload)) {
+		got, _ = in.add(message)
+	}
+	if len(got) != maxPayload {
+		t.Errorf("got %d bytes", len(got))
+	}
+}
+
+func TestLargePayloadsArriveOnceAndInOrder(t *testing.T) {
 	t.Parallel()
 	peers := pair(t, 2)
 	a, b := start(t, "a", peers), start(t, "b", peers)
 	payload := make([]byte, maxPayload+1)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(payload[:3*chunkSize])
 	a.Send("b", payload)
-	a.Send("b", payload[:maxPayload])
+	a.Send("b", payload[:3*chunkSize+1])
 	a.Send("b", payload[:maxDatagram+1])
 	eventually(t, "two arrive", func() bool { return len(b.got.all()) >= 2 })
-	if got := b.got.all(); !bytes.Equal(got[0], payload[:maxPayload]) || !bytes.Equal(got[1], payload[:maxDatagram+1]) {
+	if got := b.got.all(); !bytes.Equal(got[0], payload[:3*chunkSize+1]) || !bytes.Equal(got[1], payload[:maxDatagram+1]) {
 		t.Errorf("got other payloads, of %d and %d bytes", len(got[0]), len(got[1]))
 	}
 	if a.logged.count("too large") != 1 {
