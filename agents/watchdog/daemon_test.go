@@ -49,8 +49,11 @@ func TestInteropPicketdFeedsTheWatchdog(t *testing.T) {
 		m.Expect("serving on b")
 		expect(t, m, "wait", "is inactive")
 	})
-	t.Run("and disarms it once a lost majority has stopped the service", func(t *testing.T) {
-		expect(t, found(t, "kill-b kill-w wait"), "wait", "is inactive")
+	// Without a majority it cannot release its hold, so the others may be counting on the reset.
+	t.Run("until it loses the majority", func(t *testing.T) {
+		m := found(t, "kill-b kill-w starve")
+		m.Expect("no majority")
+		m.AwaitReset()
 	})
 }
 
