@@ -99,7 +99,7 @@ func TestJitterOnlyLengthensTheWaitAndUpToACap(t *testing.T) {
 	wait := func(late time.Duration) time.Duration {
 		r := newRig(t, "w")
 		for i := range time.Duration(40) {
-			r.pass(timing.Interval(true) + i%2*late)
+			r.pass(timing.Interval(true) + []time.Duration{0, late}[i%2])
 			r.ask()
 		}
 		return r.awaitAccusation()

@@ -45,9 +45,9 @@ func (op Checked) apply(c *change) error {
 	for _, k := range op.Checks {
 		k.By = c.by.Name
 		checks = append(checks, k)
-		switch old, _ := m.CheckOf(k.By, k.Device); {
-		case k.Problem == old.Problem:
-		case k.Problem == "":
+		switch old, _ := m.CheckOf(k.By, k.Device); k.Problem {
+		case old.Problem:
+		case "":
 			c.record(Event{Kind: DeviceGood, Node: m.Name, Text: k.Label + " works again from " + k.By})
 		default:
 			c.record(Event{Kind: DeviceBad, Node: m.Name, Text: k.Label + ", from " + k.By + ": " + k.Problem})

@@ -46,7 +46,7 @@ func snapshotAt(index uint64) *pb.Snapshot {
 
 // summary tells apart any two states that differ.
 func summary(s Saved) string {
-	return fmt.Sprintln(s.Name, s.ID, s.Retired, s.Marks, s.Snapshot.GetMetadata().GetIndex(), s.Snapshot.GetData(), s.HardState, s.Entries)
+	return fmt.Sprintln(s.Name, s.ID, s.Retired, s.Marks, s.Snapshot.GetMetadata().GetIndex(), string(s.Snapshot.GetData()), s.HardState, s.Entries)
 }
 
 // filled returns a closed state directory with one of everything, and its file.

@@ -40,7 +40,7 @@ func play(t *testing.T, story func(scene), levels ...[]config.Device) {
 	}
 }
 
-func (s scene) wait(tolerances time.Duration) { s.World.Run(tolerances * tolerance) }
+func (s scene) wait(tolerances int) { s.World.Run(time.Duration(tolerances) * tolerance) }
 
 func (s scene) move(to *host) {
 	s.n2.daemon.order(ledger.Move{Services: []string{"web"}, Node: to.name})

@@ -130,7 +130,7 @@ func (c *Controller) judge(m *ledger.Member, k *checks) {
 		switch old, _ := m.CheckOf(c.name, r.Device); {
 		case r.Off && alive:
 			check.Problem, check.Wrong = readsOff(m.Name), true
-		case old.Wrong && !r.Mismatch && !(r.On && alive):
+		case old.Wrong && !r.Mismatch && (!r.On || !alive):
 			check = old // only a reading that agrees with the node lifts the flag
 		}
 		k.telling = append(k.telling, check)
