@@ -148,7 +148,8 @@ func (j *judge) agree(w *World) {
 		if h.daemon == nil {
 			continue
 		}
-		if every := w.speed.compactEvery; every > 0 && len(h.disk.Entries) > 4*every+50 && newest.Member(h.name) != nil {
+		// A member compacts when its disk has nothing else to do.
+		if every := w.speed.compactEvery; every > 0 && len(h.daemon.unsynced) == 0 && len(h.disk.Entries) > 4*every+50 && newest.Member(h.name) != nil {
 			j.breaks("the log of %s has grown to %d entries", h.name, len(h.disk.Entries))
 		}
 		if s := h.daemon.member.State(); s != nil && s != newest && s.Index == newest.Index && !bytes.Equal(s.Encode(), want) {
