@@ -240,3 +240,12 @@ func TestOrderIsCarriedOutAtMostOnce(t *testing.T) {
 		t.Error("an order without a number was carried out")
 	}
 }
+
+func TestMaintenanceOfARemovedServiceCanBeEnded(t *testing.T) {
+	r := newRig(t)
+	r.run("web", "a")
+	r.accept("a", Maintain{Services: []string{"web"}, On: true})
+	r.Service("web").Retired = true
+	r.accept("a", Maintain{Services: []string{"web"}})
+	r.reject("a", Maintain{Services: []string{"web"}, On: true})
+}

@@ -24,8 +24,13 @@ func (Readmit) order()   {}
 
 // each runs edit on all the named services, or on none, and records the order.
 func (c *change) each(names []string, text string, edit func(*Service)) error {
+	return c.eachOf(names, false, text, edit)
+}
+
+// eachOf is each, which may also take services that are removed but still held.
+func (c *change) eachOf(names []string, retiredToo bool, text string, edit func(*Service)) error {
 	for _, name := range names {
-		if v := c.Service(name); v == nil || v.Retired {
+		if v := c.Service(name); v == nil || v.Retired && !retiredToo {
 			return fmt.Errorf("there is no service %q; `picket status` lists them", name)
 		}
 	}
@@ -108,7 +113,8 @@ func (op Maintain) apply(c *change) error {
 		c.Maintenance = op.On
 		c.record(Event{Kind: Ordered, Text: text + " of the cluster"})
 	}
-	err := c.each(op.Services, text, func(v *Service) {
+	// One that was removed during its maintenance is stopped when that ends.
+	err := c.eachOf(op.Services, !op.On, text, func(v *Service) {
 		reprobe(v)
 		v.Maintenance = op.On
 	})
