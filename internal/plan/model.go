@@ -126,9 +126,6 @@ func names(units []*Unit) []string {
 // Replicated reports whether the unit runs as a standby where it is not active.
 func (u *Unit) Replicated() bool { return u.Service.Replication != config.NotReplicated }
 
-// WatchdogAgent is the fence agent that a node applies to itself.
-const WatchdogAgent = "watchdog"
-
 // Devices returns the node's levels of devices that another node switches, and
 // its watchdog level, if it has one.
 func (m *Model) Devices(node string) (levels [][]config.Device, watchdog *config.Device) {
@@ -136,7 +133,7 @@ func (m *Model) Devices(node string) (levels [][]config.Device, watchdog *config
 	if n == nil {
 		return nil, nil
 	}
-	if last := len(n.Levels) - 1; last >= 0 && n.Levels[last][0].Agent == WatchdogAgent {
+	if last := len(n.Levels) - 1; last >= 0 && n.Levels[last][0].Agent == config.WatchdogAgent {
 		return n.Levels[:last], &n.Levels[last][0]
 	}
 	return n.Levels, nil

@@ -98,7 +98,7 @@ func (s *scenario) found(d *datadriven.TestData) {
 	for i, node := range lists["nodes"] {
 		agent := "ipmi"
 		if slices.Contains(lists["watchdog"], node) {
-			agent = plan.WatchdogAgent
+			agent = config.WatchdogAgent
 		}
 		s.members += fmt.Sprintf("[node.%s]\naddresses = ['192.0.2.%d']\n[[node.%[1]s.fence]]\nagent = '%[3]s'\nplug = '%[1]s'\n", node, i+1, agent)
 		seats = append(seats, ledger.Seat{Name: node, ID: ledger.ID(i + 1), Version: ledger.Version})

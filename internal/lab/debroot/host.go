@@ -26,14 +26,7 @@ type Host struct {
 // AddHost adds a host to the lab, and returns once it has booted. A lab has no
 // route to a mirror, so Ensure must have been called outside it.
 func AddHost(ctx context.Context, l *lab.Lab, name string, binds ...string) (*Host, error) {
-	if err := require("systemd-nspawn", "systemd-container"); err != nil {
-		return nil, err
-	}
-	root, err := Ensure(ctx)
-	if err != nil {
-		return nil, err
-	}
-	cgroup, hierarchy, err := newCgroup()
+	root, cgroup, hierarchy, err := prepare(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -62,17 +62,22 @@ func (o Options) launcher(dir, root, hierarchy, cgroup string) []string {
 	return argv
 }
 
+// prepare returns the Debian root for a machine, and a new control group as newCgroup does.
+func prepare(ctx context.Context) (root, cgroup, hierarchy string, err error) {
+	if err := require("systemd-nspawn", "systemd-container"); err != nil {
+		return "", "", "", err
+	}
+	if root, err = Ensure(ctx); err != nil {
+		return "", "", "", err
+	}
+	cgroup, hierarchy, err = newCgroup()
+	return root, cgroup, hierarchy, err
+}
+
 // Boot starts a machine and returns once systemd has finished starting up. Its
 // changes to the file system are kept in memory. The context bounds only the boot.
 func Boot(ctx context.Context, options Options) (_ *Machine, err error) {
-	if err := require("systemd-nspawn", "systemd-container"); err != nil {
-		return nil, err
-	}
-	root, err := Ensure(ctx)
-	if err != nil {
-		return nil, err
-	}
-	cgroup, hierarchy, err := newCgroup()
+	root, cgroup, hierarchy, err := prepare(ctx)
 	if err != nil {
 		return nil, err
 	}
