@@ -12,7 +12,7 @@ import (
 // The directory lies inside a volume, which is all that a failure here can harm.
 func TestOnlyAMountPointIsFilledOrFrozen(t *testing.T) {
 	if !sandbox.HasUsers() {
-		t.Skip("only real root can mount a volume")
+		t.Fatal("only real root can mount a volume: run the tests as root")
 	}
 	t.Parallel()
 	must := func(err error) {
