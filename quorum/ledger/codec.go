@@ -14,7 +14,7 @@ var opTypes = map[string]Op{
 	"accuse": Accuse{}, "retract": Retract{}, "expel": Expel{},
 	"join": Join{}, "probed": Probed{}, "armed": Armed{}, "leave": Leave{}, "note": Note{},
 	"admit": Admit{}, "dismiss": Dismiss{}, "record": Record{}, "upgrade": Upgrade{},
-	"confirm": Confirm{}, "end-turn": EndTurn{}, "checked": Checked{}, "forget-fence": ForgetFence{},
+	"confirm": Confirm{}, "end-turn": EndTurn{}, "end-stray": EndStray{}, "checked": Checked{}, "forget-fence": ForgetFence{},
 	"claim": Claim{}, "started": Started{}, "release": Release{}, "withdraw": Withdraw{},
 	"steady": Steady{}, "forget-failure": ForgetFailure{}, "forget-failover": ForgetFailover{},
 	"sync": Sync{}, "copied": Copied{},

@@ -22,15 +22,15 @@ func (Fence) order()     {}
 func (Attest) order()    {}
 func (Readmit) order()   {}
 
-// each runs edit on all the named services, or on none, and records the order.
-func (c *change) each(names []string, text string, edit func(*Service)) error {
-	return c.eachOf(names, false, text, edit)
-}
+// scope says whether an order may name services that are removed but still held.
+type scope bool
 
-// eachOf is each, which may also take services that are removed but still held.
-func (c *change) eachOf(names []string, retiredToo bool, text string, edit func(*Service)) error {
+const configuredOnly, retiredToo scope = false, true
+
+// each runs edit on all the named services, or on none, and records the order.
+func (c *change) each(names []string, in scope, text string, edit func(*Service)) error {
 	for _, name := range names {
-		if v := c.Service(name); v == nil || v.Retired && !retiredToo {
+		if v := c.Service(name); v == nil || v.Retired && in != retiredToo {
 			return fmt.Errorf("there is no service %q; `picket status` lists them", name)
 		}
 	}
@@ -51,7 +51,7 @@ func (op Move) apply(c *change) error {
 	if _, err := c.node(op.Node); err != nil {
 		return err
 	}
-	return c.each(op.Services, "move to "+op.Node, func(v *Service) {
+	return c.each(op.Services, configuredOnly, "move to "+op.Node, func(v *Service) {
 		v.MoveTo = op.Node
 		if v.Hold.Node == op.Node {
 			v.MoveTo = ""
@@ -77,7 +77,7 @@ type Run struct {
 }
 
 func (op Run) apply(c *change) error {
-	return c.each(op.Services, string(op.Mode), func(v *Service) {
+	return c.each(op.Services, configuredOnly, string(op.Mode), func(v *Service) {
 		if v.Stopped && !v.Held() {
 			v.Last, v.Lost = "", false // it starts afresh, where it is preferred
 		}
@@ -96,9 +96,10 @@ type Maintain struct {
 }
 
 func (op Maintain) apply(c *change) error {
-	text := "end maintenance"
+	// One that was removed during its maintenance is stopped when that ends.
+	text, in := "end maintenance", retiredToo
 	if op.On {
-		text = "begin maintenance"
+		text, in = "begin maintenance", configuredOnly
 	}
 	// Anything may have been started by hand meanwhile, so all nodes look again.
 	reprobe := func(v *Service) {
@@ -113,8 +114,7 @@ func (op Maintain) apply(c *change) error {
 		c.Maintenance = op.On
 		c.record(Event{Kind: Ordered, Text: text + " of the cluster"})
 	}
-	// One that was removed during its maintenance is stopped when that ends.
-	err := c.eachOf(op.Services, !op.On, text, func(v *Service) {
+	err := c.each(op.Services, in, text, func(v *Service) {
 		reprobe(v)
 		v.Maintenance = op.On
 	})
@@ -155,11 +155,11 @@ func (op Clear) apply(c *change) error {
 		if err != nil {
 			return err
 		}
-		m.Fences, m.Checks = nil, nil
+		m.Fences, m.Stray, m.Checks = nil, 0, nil
 		m.Expulsion.Force = m.Expulsion.Force && m.Expulsion.Service != ""
 		c.record(Event{Kind: Ordered, Node: m.Name, Text: "forget past fences"})
 	}
-	return c.each(op.Services, "forget past failures", func(v *Service) { v.Failures, v.Failovers, v.Streak = nil, nil, 0 })
+	return c.each(op.Services, configuredOnly, "forget past failures", func(v *Service) { v.Failures, v.Failovers, v.Streak = nil, nil, 0 })
 }
 
 // Promote declares a node's copy to be the current one, whatever it lacks.

@@ -11,7 +11,7 @@ import (
 type Power struct {
 	Verdict  Index
 	On       bool
-	Undo     bool // the node rejoined just before its power went off
+	Undo     bool // its power went off when nothing needed that any more
 	Executor string
 	Turn     int // counts the attempts that have ended
 }
@@ -50,6 +50,7 @@ func (c *change) assignPower(m *Member) {
 		if e := c.Member(m.Power.Executor); e != nil && !e.Condemned() && e.Presence != Left {
 			return
 		}
+		c.noteStray(m)
 		c.nextTurn(m)
 	}
 	if !m.Switching() && c.NeedsFence(m) {
@@ -103,6 +104,9 @@ func (op Confirm) apply(c *change) error {
 	}
 	m.Fences = with(m.Fences, op.Verdict)
 	c.fence(m, op.Evidence)
+	if !op.Reset {
+		m.Stray = 0
+	}
 	if op.StayOff != "" {
 		c.record(Event{Kind: LeftOff, Node: m.Name, Text: op.StayOff})
 	} else if !op.Reset && m.Switching() {
@@ -168,6 +172,11 @@ func (op EndTurn) apply(c *change) error {
 	if !m.Switching() || m.Power != op.Power {
 		return ErrSuperseded
 	}
+	if op.Done {
+		m.Stray = 0
+	} else {
+		c.noteStray(m)
+	}
 	switch {
 	case m.Power.On && op.Done:
 		c.record(Event{Kind: PoweredOn, Node: m.Name, Text: op.Answer})
@@ -182,8 +191,7 @@ func (op EndTurn) apply(c *change) error {
 		}
 	case !c.PowerWanted(m):
 		if !m.Power.On && !m.Verdict.Fenced && op.Answer != "" {
-			c.record(Event{Kind: Noted, Node: m.Name, Text: "its power-off is no longer needed, and ended unconfirmed (" + op.Answer +
-				"); should the device carry it out late, power the node on by hand"})
+			c.record(Event{Kind: Noted, Node: m.Name, Text: "its power-off is no longer needed, and ended unconfirmed: " + op.Answer})
 		}
 		m.Power = Power{}
 	case m.Power.On && m.Power.Turn+1 >= powerOnTurns:

@@ -43,6 +43,7 @@ func (r *rig) randomCommand(rng *rand.Rand) Command {
 		Note{Number: by.Notes + 1, Text: "note"}, Upgrade{Version: Version},
 		r.admit(anyone), Dismiss{Epoch: r.Epoch, Name: m.Name, ID: m.ID}, Readmit{Epoch: r.Epoch, Name: m.Name, ID: m.ID},
 		Checked{Target: m.Name, Checks: []Check{{Device: "bmc", Problem: pick(rng, "", "silent")}}},
+		EndStray{Target: m.Name, Stray: m.Stray, Verdict: m.Verdict.Number, Landed: yes},
 		ForgetFence{Target: m.Name, Verdict: m.Verdict.Number}, ForgetFailover{Service: v.Name, Token: v.Token},
 		ForgetFailure{Service: v.Name, Node: m.Name, Token: v.Token}, Steady{Service: v.Name, Token: v.Token},
 		Release{Service: v.Name, Token: v.Token, Failed: true}, Withdraw{Service: v.Name, Orders: r.Orders},

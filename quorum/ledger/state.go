@@ -12,7 +12,7 @@ import (
 )
 
 // Version is the newest ledger version that this build understands.
-const Version = 1
+const Version = 2
 
 // BaseVersion is what commands and configurations need unless they use a later
 // feature. It stays behind Version, so that a cluster works while it is upgraded.
@@ -69,6 +69,7 @@ type Member struct {
 	Expulsion   Expulsion
 	Verdict     Verdict
 	Power       Power
+	Stray       Index   // the entry that ended a power-off which a device may yet carry out
 	Fences      []Index // verdicts that recently ended in a power-off
 	Checks      []Check
 }

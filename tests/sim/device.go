@@ -10,6 +10,9 @@ import (
 // bmc counts the faults of a host's fence device.
 type bmc struct {
 	unreachable, stuck, slow int
+	late                     int           // it carries a power-off out after its sender has given up
+	lateness                 time.Duration // by how much
+	obeyed                   int           // counts the power-offs carried out, which overtake late ones
 	login                    time.Duration // on top of its usual time
 	miswired                 bool          // it switches, and reads, some other machine
 }
@@ -86,15 +89,29 @@ func (a attempt) try(levels [][]config.Device, lastAnswer string) {
 		}
 		a.judge.commands(a.daemon, target, a.on)
 		a.after(target.deviceTime(), func() {
-			if a.on {
+			switch obeyed := target.bmc.obeyed; {
+			case a.on:
 				target.powerOn()
-			} else if !faulty || target.bmc.stuck == 0 {
-				a.logf("%s is powered off by %s", target.name, a.name)
-				target.powerOff()
+			case faulty && target.bmc.stuck > 0:
+			case faulty && target.bmc.late > 0:
+				a.after(target.bmc.lateness, func() {
+					if target.bmc.obeyed == obeyed {
+						a.Reached["late power-off"]++
+						a.cutPower()
+					}
+				})
+			default:
+				a.cutPower()
 			}
 			a.after(target.deviceTime(), func() { a.read(target.powered, levels[1:]) })
 		})
 	})
+}
+
+func (a attempt) cutPower() {
+	a.logf("%s is powered off by %s", a.target.name, a.name)
+	a.target.bmc.obeyed++
+	a.target.powerOff()
 }
 
 func (a attempt) read(powered bool, rest [][]config.Device) {

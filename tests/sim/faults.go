@@ -133,6 +133,10 @@ var faults = slices.Concat(blows(), []fault{
 	onHost("disconnect the BMC of", func(h *host) func() { return counted(&h.bmc.unreachable) }),
 	onHost("jam the BMC of", func(h *host) func() { return counted(&h.bmc.stuck) }),
 	onHost("slow the BMC of", func(h *host) func() { return counted(&h.bmc.slow) }),
+	onHost("delay the commands of the BMC of", func(h *host) func() {
+		h.bmc.lateness = h.upTo(8 * h.tolerance())
+		return counted(&h.bmc.late)
+	}),
 	onResource("break", func(r *resource) *int { return &r.broken }),
 	onResource("wedge", func(r *resource) *int { return &r.unkillable }),
 	giveOrder, giveOrder, reconfigure, loseState,

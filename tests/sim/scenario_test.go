@@ -150,6 +150,54 @@ func TestNodeThatRejoinsDuringTheLoginKeepsItsPower(t *testing.T) {
 	}
 }
 
+// outliveAPowerOff has n1 rejoin and give web up while its BMC sits on a power-off.
+func (s scene) outliveAPowerOff() {
+	s.n1.bmc.late, s.n1.bmc.lateness = 1, 12*tolerance
+	heal := isolate(s.n1)
+	s.wait(2)
+	heal()
+	s.wait(2)
+	s.move(s.n2)
+	s.wait(2)
+	s.expect("the fence failed, and n1 has rejoined", s.happened(ledger.FenceFailed) && s.state().Member("n1").Up() && s.runsOnN2())
+}
+
+func TestNodeThatALatePowerOffHitsIsPoweredOnAgain(t *testing.T) {
+	play(t, func(s scene) {
+		s.config.Cluster.CheckInterval = time.Hour
+		s.outliveAPowerOff()
+		s.wait(15)
+		s.expect("the power-off landed", s.Reached["late power-off"] == 1)
+		s.expect("n1 is back", s.n1.running && s.state().Member("n1").Up())
+	})
+}
+
+func TestIdleNodeStaysOffUnlessALatePowerOffMayBeTheCause(t *testing.T) {
+	for name, story := range map[string]func(scene){
+		"never fenced": func(s scene) { s.move(s.n2) },
+		"to stay off":  func(s scene) { s.config.Nodes[0].StayOff = true; s.outliveAPowerOff() },
+		"powered on once": func(s scene) {
+			s.outliveAPowerOff()
+			s.wait(13)
+		},
+		"long ago": func(s scene) {
+			s.outliveAPowerOff()
+			s.n1.bmc.obeyed++ // the BMC forgets the command
+			s.World.Run(s.config.Cluster.FenceWindow)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(s scene) {
+				story(s)
+				s.expect("n1 is up", s.state().Member("n1").Up())
+				s.n1.powerOff()
+				s.wait(10)
+				s.expect("n1 is left off", !s.n1.powered)
+			})
+		})
+	}
+}
+
 func TestDeviceThatReadsOffWhileItsNodeAnswersConfirmsNothing(t *testing.T) {
 	play(t, func(s scene) {
 		s.n1.bmc.miswired = true

@@ -24,7 +24,7 @@ const enoughSeeds = 3000
 
 var rare = []string{
 	"second executor", "verdict during a start", "rejoin during a fence", "failed stop", "watchdog reset",
-	"second level", "key rotation", "copy rebuilt", "snapshot from the leader", "event: fence-failed", "event: retracted", "event: admitted", "event: dismissed",
+	"second level", "late power-off", "key rotation", "copy rebuilt", "snapshot from the leader", "event: fence-failed", "event: retracted", "event: admitted", "event: dismissed",
 }
 
 func TestSeedsKeepThePromises(t *testing.T) {

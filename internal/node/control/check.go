@@ -13,6 +13,10 @@ import (
 // which its fence would fall. More would only use up the devices' sessions.
 const checkers = 3
 
+// recheck is how soon a device is looked at again while something is amiss. Sooner,
+// and a BMC might lock the account.
+const recheck = 30 * time.Second
+
 // CheckResult is what one device answered to a periodic check.
 type CheckResult struct {
 	Device, Label string // its digest, and its name for the operator
@@ -25,9 +29,11 @@ type CheckResult struct {
 type checks struct {
 	next    clock.Instant
 	running bool
-	run     uint64 // the node's daemon, as heard before the check; zero if it was not
+	run     uint64       // the node's daemon, as heard before the check; zero if it was not
+	verdict ledger.Index // that stood against the node before the check
 
 	results []CheckResult
+	off     bool // a device that is trusted read off
 	ended   clock.Instant
 	telling []ledger.Check // until the ledger has them
 }
@@ -54,19 +60,31 @@ func (c *Controller) checkOps() []ledger.Op {
 		if k.telling != nil && slices.Equal(k.telling, c.ownChecks(m)) {
 			k.telling = nil
 		}
-		if !c.checksFor(m) && k.telling == nil && slices.ContainsFunc(c.ownChecks(m), func(k ledger.Check) bool { return !k.Wrong || !c.hasDevice(m, k.Device) }) {
-			ops = append(ops, ledger.Checked{Target: m.Name})
-		} else if k.telling != nil {
+		switch {
+		case k.telling != nil:
 			ops = append(ops, ledger.Checked{Target: m.Name, Checks: k.telling})
-		} else {
+		case c.hasLapsedChecks(m):
+			ops = append(ops, ledger.Checked{Target: m.Name})
+		case k.off && k.verdict == m.Verdict.Number && c.watchesStray(m):
+			ops = append(ops, ledger.EndStray{Target: m.Name, Stray: m.Stray, Verdict: k.verdict, Landed: true})
+		default:
 			c.scheduleCheck(m, k)
 		}
 	}
 	return ops
 }
 
-func (c *Controller) hasDevice(m *ledger.Member, digest string) bool {
-	return slices.Contains(c.devices(m), digest)
+// hasLapsedChecks reports whether the ledger has checks that this node no longer
+// repeats. A flag on a device that is still configured does not lapse.
+func (c *Controller) hasLapsedChecks(m *ledger.Member) bool {
+	return !c.checksFor(m) && slices.ContainsFunc(c.ownChecks(m), func(k ledger.Check) bool {
+		return !k.Wrong || !slices.Contains(c.devices(m), k.Device)
+	})
+}
+
+// watchesStray reports whether the node is to be powered on if it reads off.
+func (c *Controller) watchesStray(m *ledger.Member) bool {
+	return c.state.MayBeOffByStray(m) && c.stayOff(m) == ""
 }
 
 // devices returns the digests of the devices that this node could switch.
@@ -102,10 +120,14 @@ func (c *Controller) scheduleCheck(m *ledger.Member, k *checks) {
 	}
 	// A device that is new, or whose record an operator cleared, is due at once.
 	known := slices.EqualFunc(own, c.devices(m), func(k ledger.Check, digest string) bool { return k.Device == digest })
+	if k.verdict != m.Verdict.Number && c.watchesStray(m) {
+		k.next = c.now
+	}
 	if known && !c.reached(k.next) || !known && m.Incarnation == 0 && !m.Condemned() {
 		return
 	}
-	k.running, k.run, k.next = true, 0, c.now.Add(c.model.Config.Cluster.CheckInterval)
+	k.running, k.run, k.verdict, k.off = true, 0, m.Verdict.Number, false
+	k.next = c.now.Add(c.model.Config.Cluster.CheckInterval)
 	if contact := c.Member.Contact(c.now, m.Name); contact.Reachable {
 		k.run = contact.Run
 	}
@@ -134,11 +156,11 @@ func (c *Controller) judge(m *ledger.Member, k *checks) {
 			check = old // only a reading that agrees with the node lifts the flag
 		}
 		k.telling = append(k.telling, check)
+		k.off = k.off || r.Off && !check.Wrong
 	}
 	k.results = nil
-	if slices.ContainsFunc(k.telling, func(k ledger.Check) bool { return k.Problem != "" }) {
-		// A repair should show soon, though not so soon that a BMC locks the account.
-		k.next = min(k.next, c.now.Add(30*time.Second))
+	if c.watchesStray(m) || slices.ContainsFunc(k.telling, func(k ledger.Check) bool { return k.Problem != "" }) {
+		k.next = min(k.next, c.now.Add(recheck))
 	}
 }
 

@@ -67,11 +67,8 @@ func (c *Controller) standingOps() []ledger.Op {
 		}
 		return ops
 	}
-	armed := ledger.Armed{Incarnation: m.Incarnation, Revision: c.revision}
-	if _, configured := c.model.Devices(c.name); configured == nil && m.Watchdog > 0 {
-		ops = append(ops, armed)
-	} else if armed.Timeout = max(c.armed, c.configuredTimeout()); configured != nil && c.armed > 0 && armed.Timeout > m.Watchdog {
-		ops = append(ops, armed)
+	if timeout, due := c.timeoutToRecord(); due {
+		ops = append(ops, ledger.Armed{Incarnation: m.Incarnation, Revision: c.revision, Timeout: timeout})
 	}
 	if since, clean := c.probed(); clean && since > m.Probed {
 		ops = append(ops, ledger.Probed{Incarnation: m.Incarnation, Index: since})
@@ -170,14 +167,15 @@ func (c *Controller) bowOut() []ledger.Op {
 	reason := c.name + " cannot use the configuration"
 	// Only the daemons of the boot that joined know what to stop.
 	known := m.Boot == c.Memory.Boot
+	stopped := known && c.allStopped()
 	var ops []ledger.Op
-	if known && c.allStopped() && m.Presence != ledger.Left {
+	if stopped && m.Presence != ledger.Left {
 		ops = append(ops, ledger.Leave{Incarnation: m.Incarnation, To: ledger.Left})
 	}
 	for _, v := range c.state.Services {
 		switch l := c.services[v.Name]; {
 		case v.Hold.Node != c.name:
-		case known && c.allStopped():
+		case stopped:
 			ops = append(ops, ledger.Release{Service: v.Name, Token: v.Hold.Token, Reason: reason})
 		case !m.Expelled() && (!known || l != nil && l.stopFailed != ""):
 			return []ledger.Op{ledger.Expel{Target: c.name, Incarnation: m.Incarnation, Service: v.Name, Token: v.Hold.Token, Reason: reason}}

@@ -24,6 +24,9 @@ func (c *Controller) upkeep() []ledger.Op {
 		for _, verdict := range m.Fences {
 			add(c.lasted(c.model.Config.Cluster.FenceWindow, "fence", m.Name, uint64(verdict)), ledger.ForgetFence{Target: m.Name, Verdict: verdict})
 		}
+		if m.Stray != 0 {
+			add(c.lasted(c.model.Config.Cluster.FenceWindow, "stray", m.Name, uint64(m.Stray)), ledger.EndStray{Target: m.Name, Stray: m.Stray})
+		}
 	}
 	for i, v := range c.state.Services {
 		d, u := &c.plan[i], c.model.Unit(v.Name)

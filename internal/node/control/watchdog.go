@@ -54,6 +54,16 @@ func (c *Controller) configuredTimeout() time.Duration {
 	return 0
 }
 
+// timeoutToRecord returns what the ledger is to know of the watchdog, if that has
+// changed: a longer timeout once it is armed, and zero once it is no longer configured.
+func (c *Controller) timeoutToRecord() (timeout time.Duration, due bool) {
+	if _, configured := c.model.Devices(c.name); configured == nil {
+		return 0, c.self.Watchdog > 0
+	}
+	timeout = max(c.armed, c.configuredTimeout())
+	return timeout, c.armed > 0 && timeout > c.self.Watchdog
+}
+
 func (c *Controller) watchdogNeed() WatchdogNeed {
 	if c.model == nil || c.self == nil {
 		if c.allStopped() && c.state != nil && c.self == nil {
