@@ -98,9 +98,14 @@ func property[T any](properties map[string]any, name string) T {
 	return value
 }
 
-// microseconds turns systemd's "infinity", the largest uint64, into 0.
+// microseconds turns systemd's "infinity", the largest uint64, into 0, and with
+// it any limit so long that sums of it would overflow.
 func microseconds(n uint64) time.Duration {
-	return time.Duration(max(int64(n), 0)) * time.Microsecond
+	const century = 100 * 365 * 24 * time.Hour
+	if n > uint64(century/time.Microsecond) {
+		return 0
+	}
+	return time.Duration(n) * time.Microsecond
 }
 
 // await returns the unit once it satisfies done, or as last seen with an error.
