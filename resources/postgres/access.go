@@ -30,10 +30,15 @@ func surround(content string, first, last []string) string {
 	for _, line := range first {
 		b.WriteString(line + ownMark + "\n")
 	}
+	continued := false
 	for line := range strings.Lines(strings.TrimPrefix(content, "\ufeff")) {
 		if !strings.HasSuffix(strings.TrimSpace(line), strings.TrimSpace(ownMark)) {
 			b.WriteString(strings.TrimSuffix(line, "\n") + "\n")
+			continued = strings.HasSuffix(strings.TrimRight(line, "\r\n"), `\`)
 		}
+	}
+	if continued && len(last) > 0 {
+		b.WriteString("\n") // or the server would join the next line to the user's last
 	}
 	for _, line := range last {
 		b.WriteString(line + ownMark + "\n")

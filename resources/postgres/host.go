@@ -164,8 +164,7 @@ func (o options) enabledUnits() []string {
 			content, _ := os.ReadFile(file)
 			text = append(append(text, content...), '\n')
 		}
-		dirs := unitDataPattern.FindAllSubmatch(text, -1)
-		if unit == debianUnit || len(dirs) > 0 && resolved(string(dirs[len(dirs)-1][1])) == resolved(o.dataDir) {
+		if dir := unitDataDir(string(text)); unit == debianUnit || dir != "" && resolved(dir) == resolved(o.dataDir) {
 			units = append(units, unit)
 		}
 	}
@@ -173,4 +172,14 @@ func (o options) enabledUnits() []string {
 	return slices.Compact(units)
 }
 
-var unitDataPattern = regexp.MustCompile(`(?m)^\s*(?:Environment\s*=.*\bPGDATA=|ExecStart\s*=.* -D ?)"?(/[^\s"]+)`)
+var unitDataPattern = regexp.MustCompile(`(?m)^\s*(?:` +
+	`(?:Environment\s*=.*(?:["']PGDATA=|\bPGDATA=["'])|ExecStart\s*=.* -D ?["'])(/[^"'\n]+)|` + // in quotes
+	`(?:Environment\s*=.*\bPGDATA=|ExecStart\s*=.* -D ?)(/[^\s"']+))`)
+
+// unitDataDir returns the last data directory that a unit's files name.
+func unitDataDir(text string) (dir string) {
+	for _, match := range unitDataPattern.FindAllStringSubmatch(text, -1) {
+		dir = match[1] + match[2]
+	}
+	return dir
+}

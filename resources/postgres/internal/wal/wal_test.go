@@ -97,3 +97,17 @@ func FuzzHistoryEndsWithItsTimeline(f *testing.F) {
 		}
 	})
 }
+
+func FuzzPositionAndSegmentNameAreReadBack(f *testing.F) {
+	f.Add(uint32(6), uint64(0x16B374D848), uint8(4))
+	f.Fuzz(func(t *testing.T, timeline uint32, at uint64, scale uint8) {
+		lsn, d := LSN(at), Dir{SegmentSize: 1 << (20 + scale%11)} // 1 MB to 1 GB, as initdb allows
+		if got, err := ParseLSN(lsn.String()); got != lsn || err != nil {
+			t.Errorf("%v came back as %v, %v", lsn, got, err)
+		}
+		name := d.SegmentName(Position{timeline, lsn})
+		if got, ok := d.SegmentStart(name); !ok || got != (Position{timeline, lsn - lsn%d.SegmentSize}) {
+			t.Errorf("%v is in %s, which begins at %v", lsn, name, got)
+		}
+	})
+}
