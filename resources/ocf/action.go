@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -71,10 +73,7 @@ func (d *driver) run(ctx context.Context, action string, env ...string) outcome 
 		RecordDir: d.recordDir(),
 		MaxOutput: 64 << 10,
 	})
-	stderr := string(result.Stderr)
-	for _, secret := range d.secrets {
-		stderr = strings.ReplaceAll(stderr, secret, "[secret]")
-	}
+	stderr := redact(string(result.Stderr), d.secrets)
 	code, reason := exitCode(result.Code), exitReason(stderr)
 	d.host.Log.Debug("agent ran", "action", action, "status", result.Code, "stderr", stderr)
 	if reason != "" {
@@ -87,6 +86,15 @@ func (d *driver) run(ctx context.Context, action string, env ...string) outcome 
 		return outcome{noExit, fmt.Errorf("%s %s: %w%s", d.agent, action, err, reason)}
 	}
 	return outcome{code, fmt.Errorf("%s %s: %s%s", d.agent, action, code, reason)}
+}
+
+// redact blanks out secrets, the longest first, since one may contain another.
+func redact(text string, secrets map[string]string) string {
+	var pairs []string
+	for _, secret := range slices.SortedFunc(maps.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
+		pairs = append(pairs, secret, "[secret]")
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
 }
 
 // runAside performs an action that must leave time for the ones after it.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -149,8 +150,8 @@ func parseDuration(text string) time.Duration {
 		"": time.Second, "s": time.Second, "sec": time.Second, "ms": time.Millisecond, "msec": time.Millisecond,
 		"m": time.Minute, "min": time.Minute, "h": time.Hour, "hr": time.Hour,
 	}[text[len(number):]]
-	n, err := strconv.ParseUint(strings.TrimSpace(number), 10, 21) // so many hours still fit
-	if err != nil {
+	n, err := strconv.ParseUint(strings.TrimSpace(number), 10, 63)
+	if err != nil || unit == 0 || time.Duration(n) > math.MaxInt64/unit {
 		return 0
 	}
 	return time.Duration(n) * unit
