@@ -227,3 +227,18 @@ func FuzzParseAddresses(f *testing.F) {
 		}
 	})
 }
+
+func FuzzServerKeepsItsHostAndPort(f *testing.F) {
+	f.Add("192.0.2.53", uint16(53))
+	f.Add("2001:db8::53", uint16(5353))
+	f.Add("ns.example.com", uint16(1))
+	f.Fuzz(func(t *testing.T, host string, port uint16) {
+		if strings.ContainsAny(host, "[]") || strings.Contains(host, ":") && net.ParseIP(host) == nil {
+			return
+		}
+		plain, full := net.JoinHostPort(host, "53"), net.JoinHostPort(host, fmt.Sprint(port))
+		if serverAddress(host) != plain || serverAddress("["+host+"]") != plain || serverAddress(full) != full {
+			t.Errorf("%q gives %q, and %q gives %q", host, serverAddress(host), full, serverAddress(full))
+		}
+	})
+}
