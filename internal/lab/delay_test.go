@@ -3,7 +3,6 @@ package lab_test
 import (
 	"errors"
 	"io"
-	"net"
 	"net/netip"
 	"strings"
 	"testing"
@@ -47,11 +46,8 @@ func TestADistantHostIsReachedLateAndWhole(t *testing.T) {
 		}
 	}()
 	began := time.Now()
-	var conn net.Conn
-	labtest.Must(t, near.Do(func() (err error) {
-		conn, err = net.DialTimeout("tcp", listener.Addr().String(), time.Minute)
-		return err
-	}))
+	conn, err := near.Dial("tcp", listener.Addr().String(), time.Minute)
+	labtest.Must(t, err)
 	defer conn.Close()
 	if took := time.Since(began); took < roundTrip {
 		t.Errorf("the handshake took only %v", took)

@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net"
@@ -9,9 +8,6 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
-	"github.com/vishvananda/netlink/nl"
-	"github.com/vishvananda/netns"
-	"golang.org/x/sys/unix"
 )
 
 // Distance adds roundTrip, half in each direction, between the host and the
@@ -50,32 +46,6 @@ func (h *Host) Distance(n Network, roundTrip time.Duration) error {
 	return nil
 }
 
-// tap opens a socket that receives and sends a link's frames.
-func (f *fabric) tap(link netlink.Link) (*os.File, error) {
-	var fd int
-	err := onSpareThread(func() (err error) {
-		if err := netns.Set(f.ns); err != nil {
-			return err
-		}
-		fd, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	socket := os.NewFile(uintptr(fd), "tap")
-	err = errors.Join(
-		// A veth leaves checksums and segmentation undone, and this header says so.
-		unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_VNET_HDR, 1),
-		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, burstBuffer),
-		unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: nl.Swap16(unix.ETH_P_ALL), Ifindex: link.Attrs().Index}))
-	if err != nil {
-		socket.Close()
-		return nil, err
-	}
-	return socket, nil
-}
-
 // forwardLate copies frames, in order, until from is closed.
 func forwardLate(from, to *os.File, delay time.Duration) {
 	type frame struct {
@@ -90,14 +60,5 @@ func forwardLate(from, to *os.File, delay time.Duration) {
 			_, _ = to.Write(f.data) // lost, as on a cable that is unplugged
 		}
 	}()
-	buf := make([]byte, 128<<10)
-	for {
-		n, err := from.Read(buf)
-		if errors.Is(err, os.ErrClosed) {
-			return
-		}
-		if err == nil {
-			inFlight <- frame{bytes.Clone(buf[:n]), time.Now().Add(delay)}
-		}
-	}
+	readFrames(from, func(data []byte) { inFlight <- frame{data, time.Now().Add(delay)} })
 }

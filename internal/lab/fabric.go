@@ -60,6 +60,18 @@ func (f *fabric) close() {
 	f.ns.Close()
 }
 
+// socket opens a raw socket among the switches.
+func (f *fabric) socket(domain, protocol int) (fd int, err error) {
+	err = onSpareThread(func() (err error) {
+		if err := netns.Set(f.ns); err != nil {
+			return err
+		}
+		fd, err = unix.Socket(domain, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, protocol)
+		return err
+	})
+	return fd, err
+}
+
 // newLink chooses an index that no host's interface has: when both ends of a
 // veth have the same, the kernel reports its carrier up to a second late.
 func (f *fabric) newLink(name string) netlink.LinkAttrs {

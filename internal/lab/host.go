@@ -136,6 +136,15 @@ func (h *Host) ListenUDP(at netip.AddrPort) (c *net.UDPConn, err error) {
 	return c, err
 }
 
+// Dial is net.DialTimeout from the host. The address must not be a name.
+func (h *Host) Dial(network, address string, timeout time.Duration) (c net.Conn, err error) {
+	err = h.Do(func() (err error) {
+		c, err = net.DialTimeout(network, address, timeout)
+		return err
+	})
+	return c, err
+}
+
 // Log returns what the host's programs have printed in all its boots, mixed
 // with what the lab did to it.
 func (h *Host) Log() string {

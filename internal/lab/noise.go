@@ -1,15 +1,11 @@
 package lab
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // LoseEverywhere drops a random percentage of all frames on the Links, until Heal.
@@ -53,29 +49,6 @@ func (l *Lab) Jitter(h *Host, least, most time.Duration) (stop func()) {
 	}
 }
 
-// tapIfUp returns a socket that reads the frames that h sends on n, and writes
-// frames to h. It is nil if h is down or not on n.
-func (h *Host) tapIfUp(n Network) *os.File {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.boot == nil || h.boot.ports[n] == nil {
-		return nil
-	}
-	tap, err := h.lab.fabric.tap(h.boot.ports[n])
-	if err != nil {
-		h.lab.Check(fmt.Errorf("tap the cable of %s: %w", h.Name, err))
-		return nil
-	}
-	raw, err := tap.SyscallConn()
-	if err == nil {
-		err = raw.Control(func(fd uintptr) {
-			h.lab.Check(unix.SetsockoptInt(int(fd), unix.SOL_PACKET, unix.PACKET_IGNORE_OUTGOING, 1))
-		})
-	}
-	h.lab.Check(err)
-	return tap
-}
-
 // Record keeps the frames that h sends on n from now on. Each call of replay
 // delivers those so far to another host, as if they had just been sent.
 func (h *Host) Record(n Network) (replay func(to *Host) (frames int), err error) {
@@ -107,18 +80,4 @@ func (h *Host) Record(n Network) (replay func(to *Host) (frames int), err error)
 		}
 		return frames
 	}, nil
-}
-
-// readFrames hands over a copy of each frame until the tap is closed.
-func readFrames(tap *os.File, take func([]byte)) {
-	buf := make([]byte, 128<<10)
-	for {
-		n, err := tap.Read(buf)
-		if errors.Is(err, os.ErrClosed) {
-			return
-		}
-		if err == nil {
-			take(bytes.Clone(buf[:n]))
-		}
-	}
 }

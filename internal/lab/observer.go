@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink/nl"
-	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 )
 
@@ -42,14 +41,8 @@ func newObserver(f *fabric, fail func(error)) (*observer, error) {
 		fabric: f, fail: fail, buf: make([]byte, 8<<10),
 		hosts: map[int]*Host{}, holds: map[netip.Addr][]Hold{}, open: map[assignment]int{},
 	}
-	err := onSpareThread(func() (err error) {
-		if err := netns.Set(f.ns); err != nil {
-			return err
-		}
-		o.fd, err = unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
-		return err
-	})
-	if err != nil {
+	var err error
+	if o.fd, err = f.socket(unix.AF_NETLINK, unix.NETLINK_ROUTE); err != nil {
 		return nil, err
 	}
 	o.socket = os.NewFile(uintptr(o.fd), "netlink")

@@ -29,11 +29,9 @@ type Pacemaker struct {
 	// Tuned selects the shortest timers that keep an idle cluster stable, and
 	// fences by power-off with no wait. Otherwise all settings are the defaults.
 	Tuned bool
-	// Agent is the type of the stonith resources, fence_ipmilan if empty.
+	// Agent is the type of the stonith resources, fence_ipmilan if empty. It
+	// gets the parameters of fence_ipmilan either way.
 	Agent string
-	// AgentParams returns the parameters of the device that fences a node. If it
-	// is nil, they are those of fence_ipmilan for the node's BMC.
-	AgentParams func(*cluster.Node) map[string]string
 	// Sbin names programs among the lab's Options.Programs that the nodes also
 	// get in /usr/sbin, where Pacemaker looks for agents.
 	Sbin []string
@@ -63,13 +61,9 @@ func (p Pacemaker) Install(c *cluster.Cluster) error {
 		return err
 	}
 	p.Agent = cmp.Or(p.Agent, "fence_ipmilan")
-	params := p.AgentParams
-	if params == nil {
-		params = p.ipmilanParams
-	}
 	data := pacemakerData{Pacemaker: p, Cluster: c, LAN: lab.LAN, Devices: map[string]map[string]string{}}
 	for _, n := range c.Nodes {
-		data.Devices[n.Name] = params(n)
+		data.Devices[n.Name] = p.ipmilanParams(n)
 	}
 	err = c.WriteFile(corosyncDir+"/authkey", strings.Repeat(rand.Text(), 10), 0o400)
 	for _, n := range c.Nodes {

@@ -6,39 +6,32 @@ import (
 	"database/sql"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"syscall"
 	"testing"
 	"time"
 
 	_ "github.com/jackc/pgx/v5/stdlib" // registers the "pgx" driver
+
+	"github.com/picket-ha/picket/internal/lab"
+	"github.com/picket-ha/picket/internal/lab/labtest"
 )
 
 // Start runs an empty server until the test ends. It listens only on a Unix
 // socket, which the returned connection string names. The test must run as root.
 func Start(t testing.TB) (db *sql.DB, connection string) {
 	t.Helper()
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	installed, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
-	account, err := user.Lookup("postgres")
+	uid, gid, err := lab.UserIDs("postgres")
 	if len(installed) == 0 || err != nil {
 		t.Fatal("PostgreSQL is missing: install the Debian package postgresql")
 	}
-	uid, _ := strconv.Atoi(account.Uid)
-	gid, _ := strconv.Atoi(account.Gid)
 	// The server's user cannot reach into t.TempDir.
 	dir, err := os.MkdirTemp("", "pgtest")
-	must(err)
+	labtest.Must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	must(os.Chown(dir, uid, gid))
+	labtest.Must(t, os.Chown(dir, uid, gid))
 	// Pdeathsig follows the thread that forks, and a lab destroys threads that are free.
 	runtime.LockOSThread()
 	t.Cleanup(runtime.UnlockOSThread)
@@ -56,7 +49,7 @@ func Start(t testing.TB) (db *sql.DB, connection string) {
 	}
 	server := command("postgres", "-F", "-h", "", "-k", dir, "-p", "5432")
 	server.Stderr = t.Output()
-	must(server.Start())
+	labtest.Must(t, server.Start())
 	t.Cleanup(func() {
 		_ = server.Process.Signal(syscall.SIGQUIT)
 		_ = server.Wait()
@@ -64,7 +57,7 @@ func Start(t testing.TB) (db *sql.DB, connection string) {
 
 	connection = "user=postgres dbname=postgres port=5432 host=" + dir
 	db, err = sql.Open("pgx", connection)
-	must(err)
+	labtest.Must(t, err)
 	t.Cleanup(func() { db.Close() })
 	for deadline := time.Now().Add(time.Minute); db.Ping() != nil; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {

@@ -23,6 +23,16 @@ func Path(t testing.TB, elem ...string) string {
 	return ""
 }
 
+// Read returns the text of the file at Path(elem).
+func Read(t testing.TB, elem ...string) string {
+	t.Helper()
+	text, err := os.ReadFile(Path(t, elem...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
 // Tool returns the path of a program in the conda-forge environment that
 // .ci/conda/ENV.txt describes, and fails the test if it is not installed.
 func Tool(t testing.TB, env, program string) string {
