@@ -10,24 +10,18 @@ import (
 	"github.com/picket-ha/picket/internal/config"
 )
 
-const members = `
-[cluster]
-name = "test"
-[witness.w]
-addresses = ["192.0.2.3"]
-[node.a]
-addresses = ["192.0.2.1"]
-[[node.a.fence]]
-agent = "ipmi"
-ip = "198.51.100.1"
-username = "admin"
-password_file = "/nonexistent/a"
-[node.b]
-addresses = ["192.0.2.2"]
-[[node.b.fence]]
-agent = "watchdog"
-device = "/nonexistent/watchdog"
-`
+const examplePath = "../../etc/picket.toml"
+
+// members returns the example without its services, and with files that no host has.
+func members(t *testing.T) string {
+	t.Helper()
+	example, err := os.ReadFile(examplePath)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, _, _ := strings.Cut(string(example), "[service.")
+	return strings.ReplaceAll(text, "/etc/picket/", "/nonexistent/")
+}
 
 func parse(t *testing.T, text string) *config.Config {
 	t.Helper()
@@ -39,7 +33,7 @@ func parse(t *testing.T, text string) *config.Config {
 }
 
 func TestExampleConfigurationsPass(t *testing.T) {
-	c, err := config.Load(filepath.Join("..", "..", "etc", "picket.toml"), Catalog{})
+	c, err := config.Load(examplePath, Catalog{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +52,7 @@ func TestMistakesAreRefusedOnceWithASuggestion(t *testing.T) {
 		"[[service.s.resource]]\nkind = \"process\"\ncommand = 5":         "resource[1].command",
 		"[[service.s.resource]]\nkind = \"ocf\"\nagent = \"heartbeat:x\"": "ocf:PROVIDER:TYPE",
 	} {
-		_, err := config.Parse("test.toml", []byte(members+entry), Catalog{})
+		_, err := config.Parse("test.toml", []byte(members(t)+entry), Catalog{})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%s: want one problem with %q, got %v", entry, want, err)
 		}
@@ -66,26 +60,35 @@ func TestMistakesAreRefusedOnceWithASuggestion(t *testing.T) {
 }
 
 func TestHostChecksCoverOnlyWhatTheNodeUses(t *testing.T) {
-	c := parse(t, members+"[service.s]\nnodes = [\"a\"]\n[[service.s.resource]]\nkind = \"process\"\ncommand = [\"/nonexistent/app\"]")
+	c := parse(t, members(t)+"[[node.b.fence]]\nagent = \"watchdog\"\ndevice = \"/nonexistent/watchdog\"\n"+
+		"[service.s]\nnodes = [\"a\"]\n[[service.s.resource]]\nkind = \"process\"\ncommand = [\"/nonexistent/app\"]")
 	for node, want := range map[string][]string{
-		"a": {"service.s.resource[1].command"},
-		"b": {"node.a.fence[1].password_file", "node.b.fence[1].device"},
-		"":  {"node.a.fence[1].password_file", "service.s.resource[1].command"},
+		"a": {"node.b.fence[1]", "service.s.resource[1]"},
+		"b": {"node.a.fence[1]", "node.b.fence[2]"},
+		"":  {"node.a.fence[1]", "node.b.fence[1]", "service.s.resource[1]"},
 	} {
-		var keys []string
+		var entries []string
 		for _, p := range CheckHost(t.Context(), c, node) {
-			keys = append(keys, p.Key)
+			entries = append(entries, p.Key[:strings.LastIndex(p.Key, ".")])
 		}
-		if !slices.Equal(keys, want) {
-			t.Errorf("node %q: got %v, want %v", node, keys, want)
+		if !slices.Equal(slices.Compact(entries), want) {
+			t.Errorf("node %q: got %v, want %v", node, entries, want)
 		}
+	}
+}
+
+func TestHostChecksCountFenceEntriesAsTheFileDoes(t *testing.T) {
+	c := parse(t, strings.Replace(members(t), "[[node.a.fence]]",
+		"[[node.a.fence]]\nagent = \"watchdog\"\ndevice = \"/nonexistent/watchdog\"\nlevel = 2\n[[node.a.fence]]\nlevel = 1", 1))
+	if problems := CheckHost(t.Context(), c, "b"); len(problems) != 1 || problems[0].Key != "node.a.fence[2].password_file" {
+		t.Errorf("got %v", problems)
 	}
 }
 
 func TestParametersAreJudgedOnlyWhereTheOCFAgentIsInstalled(t *testing.T) {
 	root := t.TempDir()
 	t.Setenv("OCF_ROOT", root)
-	c := parse(t, members+"[[service.s.resource]]\nkind = \"ocf\"\nagent = \"ocf:own:App\"\nparams = { colour = \"red\" }\n"+
+	c := parse(t, members(t)+"[[service.s.resource]]\nkind = \"ocf\"\nagent = \"ocf:own:App\"\nparams = { colour = \"red\" }\n"+
 		"secret_files = { password = \"/nonexistent/password\" }")
 	if problems := CheckMetadata(t.Context(), c); len(problems) != 0 {
 		t.Errorf("with no agent: %v", problems)

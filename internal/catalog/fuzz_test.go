@@ -21,7 +21,7 @@ func FuzzEntryIsAcceptedOrRefusedWithACause(f *testing.F) {
 	f.Add("ocf", "agent = 'ocf:heartbeat:IPaddr2'\nparams = {ip = '192.0.2.9'}")
 	f.Add("systemd", "unit = 'app@1.service'")
 	f.Add("dns", "name = 'db.example.com'\nserver = '192.0.2.53'\naddresses = {a = '192.0.2.1'}")
-	f.Add("awsip", "address = '192.0.2.100'\nregion = 'r'")
+	f.Add("aws-ip", "address = '192.0.2.100'\nregion = 'r'")
 	f.Fuzz(func(t *testing.T, name, text string) {
 		var table map[string]any
 		if toml.Unmarshal([]byte(text), &table) != nil {

@@ -21,8 +21,8 @@ import (
 func CheckHost(ctx context.Context, c *config.Config, node string) []param.Problem {
 	var problems []param.Problem
 	for _, n := range c.Nodes {
-		for i, d := range slices.Concat(n.Levels...) {
-			at := fmt.Sprintf("node.%s.fence[%d]", n.Name, i+1)
+		for _, d := range slices.Concat(n.Levels...) {
+			at := fmt.Sprintf("node.%s.fence[%d]", n.Name, d.Entry)
 			switch own := n.Name == node; {
 			case d.Agent == config.WatchdogAgent && own:
 				problems = append(problems, under(at, watchdog.CheckHost(d.Values))...)

@@ -47,6 +47,7 @@ type Device struct {
 	Agent  string
 	Values param.Values
 	Digest string // changes with the agent or any value
+	Entry  int    `json:"-"` // among the node's entries in the file, from 1; in no digest
 }
 
 // Witness is a host that only votes.

@@ -36,6 +36,7 @@ func (p *parser) levels(at place, node string, value any) [][]Device {
 	var levels []level
 	for i, table := range p.entries(at, value, MaxDevices) {
 		device, number := p.device(at.in(i), node, table)
+		device.Entry = i + 1
 		same := slices.IndexFunc(levels, func(l level) bool { return number > 0 && l.number == number })
 		if same < 0 {
 			same, levels = len(levels), append(levels, level{number: number})
