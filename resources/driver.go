@@ -177,10 +177,9 @@ type Traits struct {
 
 // Kind describes one kind of resource.
 type Kind struct {
-	Name    string // as written in the configuration: "ip"
-	Summary string
-	Params  []param.Spec // those common to all kinds are added by the runner
-	Timing  Timing       // defaults
+	Name   string       // as written in the configuration: "ip"
+	Params []param.Spec // those common to all kinds are added by the runner
+	Timing Timing       // defaults
 	// Light is set for a kind that runs no programs and keeps no files. Its calls
 	// never wait their turn, and its RunDir and StateDir are not created.
 	Light bool

@@ -70,7 +70,7 @@ func (s *service) newUnit(index int, res Resource) *unit {
 		Peers:      func() []Peer { return opts.Peers(s.name) },
 		Tolerance:  opts.Tolerance,
 		LeaseUntil: s.leaseUntil,
-		Note:       func(text string) { s.report(Report{Outcome: Noted, Text: text}) },
+		Note:       s.note,
 		Progress:   func(text string) { s.report(Report{Outcome: Progressed, Text: text}) },
 	}
 	if !u.kind.Light {

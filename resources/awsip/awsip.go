@@ -24,7 +24,6 @@ import (
 // Kind is the aws-ip resource.
 var Kind = resources.Kind{
 	Name:      "aws-ip",
-	Summary:   "A secondary private address, an Elastic IP or a route in an AWS VPC",
 	Params:    params,
 	Timing:    resources.Timing{Start: time.Minute, Stop: 10 * time.Second, Probe: 20 * time.Second, Interval: 30 * time.Second},
 	Check:     check,

@@ -24,8 +24,7 @@ import (
 
 // Kind is the "dns" resource.
 var Kind = resources.Kind{
-	Name:    "dns",
-	Summary: "A and AAAA records that follow the service",
+	Name: "dns",
 	Params: []param.Spec{
 		{Name: "record", Required: true, Help: "Full name that clients look up."},
 		{Name: "zone", Required: true, Help: "Zone that holds the record."},

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -31,23 +32,8 @@ const (
   rundir: %[1]s
 database:
   storage: %[1]s
-key:
-  - id: picket
-    algorithm: hmac-sha256
-    secret: %[2]s
-acl:
-  - id: picket
-    key: picket
-    action: update
-    update-type: [A, AAAA]
-    update-owner: name
-    update-owner-match: equal
-    update-owner-name: [web, alias]
-zone:
-  - domain: example.test
-    storage: %[1]s
+%[2]s    storage: %[1]s
     file: zone
-    acl: picket
 `
 	zone = `$TTL 60
 @ SOA ns admin 1 60 60 60 60
@@ -63,11 +49,22 @@ func file(t *testing.T, dir, name, text string) string {
 	return path
 }
 
+// documentedConfig follows the manual's steps for Knot, with the tests' secret and names.
+func documentedConfig(t *testing.T) string {
+	page, err := os.ReadFile(repo.Path(t, "docs", "dns.md"))
+	dt.Must(t, err)
+	steps := regexp.MustCompile("(?s)`keymgr ([^`]*)`.*?```yaml\n(.*?)```").FindStringSubmatch(string(page))
+	key, err := exec.Command(repo.Program(t, "keymgr", "knot"), strings.Fields(steps[1])...).Output()
+	dt.Must(t, err)
+	return regexp.MustCompile(`secret: .*`).ReplaceAllString(string(key), "secret: "+secret) +
+		strings.NewReplacer("example.com", "example.test", "[web]", "[web, alias]").Replace(steps[2])
+}
+
 func startKnot(t *testing.T) *os.Process {
 	dir, err := os.MkdirTemp("/run", "knot") // its control socket needs a short path
 	dt.Must(t, err)
 	file(t, dir, "zone", zone)
-	cmd := exec.Command(repo.Program(t, "knotd", "knot"), "-c", file(t, dir, "knot.conf", fmt.Sprintf(knotConfig, dir, secret)))
+	cmd := exec.Command(repo.Program(t, "knotd", "knot"), "-c", file(t, dir, "knot.conf", fmt.Sprintf(knotConfig, dir, documentedConfig(t))))
 	cmd.Stderr = t.Output()
 	dt.Must(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })

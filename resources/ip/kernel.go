@@ -224,7 +224,7 @@ func (k *kernel) spareOthers(p placement) error {
 	return nil
 }
 
-// watch has changed called, with the lock held, whenever addr comes or goes or a
+// watch has changed called, with the lock held, whenever addr comes or goes or its
 // link changes, until the returned function is called.
 func (k *kernel) watch(addr netip.Addr, changed func()) (stop func()) {
 	k.mu.Lock()

@@ -16,8 +16,7 @@ import (
 
 // Kind is the "ip" kind.
 var Kind = resources.Kind{
-	Name:    "ip",
-	Summary: "A virtual IPv4 or IPv6 address.",
+	Name: "ip",
 	Params: []param.Spec{
 		{Name: "address", Required: true, Help: "The address with its prefix length, such as 192.0.2.100/24."},
 		{Name: "interface", Help: "The network interface; by default the one with an address in the same subnet."},

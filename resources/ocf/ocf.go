@@ -19,8 +19,7 @@ import (
 
 // Kind is the "ocf" resource.
 var Kind = resources.Kind{
-	Name:    "ocf",
-	Summary: "an OCF resource agent",
+	Name: "ocf",
 	Params: []param.Spec{
 		{Name: "agent", Required: true, Help: "The agent, as ocf:PROVIDER:TYPE."},
 		{Name: "params", Type: param.Table, Help: "The agent's parameters."},

@@ -22,8 +22,7 @@ import (
 
 // Kind is the "postgres" resource.
 var Kind = resources.Kind{
-	Name:    "postgres",
-	Summary: "a PostgreSQL primary, with a streaming standby on every other node",
+	Name: "postgres",
 	Params: []param.Spec{
 		{Name: "data_dir", Required: true, Help: "The data directory, the same on every node."},
 		{Name: "password", Required: true, Secret: true, Help: "The password that nodes use for replication and rewind."},

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
@@ -49,9 +50,7 @@ func (o options) connect(ctx context.Context, host, user, password string, extra
 		"statement_timeout": "0", "idle_session_timeout": "0",
 		"default_transaction_read_only": "off", "default_transaction_isolation": "read committed",
 	}
-	for name, value := range extra {
-		config.RuntimeParams[name] = value
-	}
+	maps.Copy(config.RuntimeParams, extra)
 	conn, err := pgconn.ConnectConfig(ctx, config)
 	return session{conn}, err
 }
@@ -133,27 +132,4 @@ func (d *driver) testWrite(ctx context.Context) error {
 		return fmt.Errorf("commit a test write: %w", err)
 	}
 	return nil
-}
-
-// poll calls done until it says so or fails: often at first, then less so.
-func poll(ctx context.Context, done func() (bool, error)) error {
-	for began := time.Now(); ; {
-		if ok, err := done(); ok || err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(min(time.Millisecond+time.Since(began)/50, 100*time.Millisecond)):
-		}
-	}
-}
-
-// pollFor is poll for a wait that may run out without harm.
-func pollFor(ctx context.Context, limit time.Duration, done func() (bool, error)) error {
-	end := time.Now().Add(limit)
-	return poll(ctx, func() (bool, error) {
-		ok, err := done()
-		return ok || time.Now().After(end), err
-	})
 }

@@ -21,8 +21,7 @@ import (
 
 // Kind is the "process" kind. A program that uses it must call Keep.
 var Kind = resources.Kind{
-	Name:    "process",
-	Summary: "A program that stays in the foreground.",
+	Name: "process",
 	Params: []param.Spec{
 		{Name: "command", Type: param.List, Required: true, Help: "The program and its arguments. No shell is involved."},
 		{Name: "user", Help: "The user to run it as; by default the daemon's."},

@@ -15,8 +15,7 @@ import (
 
 // Kind is the "systemd" resource.
 var Kind = resources.Kind{
-	Name:    "systemd",
-	Summary: "a systemd unit",
+	Name: "systemd",
 	Params: []param.Spec{
 		{Name: "unit", Required: true, Help: "A service, mount, socket, timer or path unit; a bare name means a service."},
 	},
