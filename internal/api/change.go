@@ -57,7 +57,7 @@ func (s *server) change(read func(body []byte) (op ledger.Order, seen uint64, er
 }
 
 // readOrder takes one order, encoded as a command of the ledger.
-func (s *server) readOrder(body []byte) (ledger.Order, uint64, error) {
+func readOrder(body []byte) (ledger.Order, uint64, error) {
 	cmd, err := ledger.DecodeCommand(body)
 	if err != nil {
 		return nil, 0, err

@@ -92,7 +92,7 @@ func (s *server) routes() http.Handler {
 	mux.Handle("GET /v1/why", s.once(func(v *View, r *http.Request) (any, error) { return report.Why(v, r.URL.Query().Get("service")) }))
 	mux.Handle("GET /v1/view", rootOnly(s.once(whole)))
 	mux.Handle("GET /v1/views", rootOnly(s.stream(whole)))
-	mux.Handle("POST /v1/order", rootOnly(s.change(s.readOrder)))
+	mux.Handle("POST /v1/order", rootOnly(s.change(readOrder)))
 	mux.Handle("POST /v1/configure", rootOnly(s.change(s.readConfiguration)))
 	return mux
 }

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"errors"
 	"fmt"
+	"hash/crc32"
 
 	"github.com/picket-ha/picket/internal/config"
 	"github.com/picket-ha/picket/internal/plan"
@@ -11,8 +13,10 @@ import (
 // Snapshot is a View that can be sent or saved as JSON. It holds the configuration.
 type Snapshot struct {
 	Ledger []byte `json:"ledger"`
-	Usable bool   `json:"usable"` // the view had a Model
-	Rest   View   `json:"view"`   // without what follows from Ledger
+	// The planner trusts the ledger, so damage must not reach it. Earlier releases wrote none.
+	Checksum uint32 `json:"crc32,omitempty"`
+	Usable   bool   `json:"usable"` // the view had a Model
+	Rest     View   `json:"view"`   // without what follows from Ledger
 }
 
 // SnapshotOf packs a view.
@@ -21,6 +25,7 @@ func SnapshotOf(v *View) Snapshot {
 	s.Rest.State, s.Rest.Model, s.Rest.Plan = nil, nil, nil
 	if v.State != nil {
 		s.Ledger = v.State.Encode()
+		s.Checksum = crc32.ChecksumIEEE(s.Ledger)
 	}
 	return s
 }
@@ -32,6 +37,9 @@ func (s Snapshot) View(c config.Catalog, earlier *View) (*View, error) {
 	v.State, v.Model, v.Plan = nil, nil, nil
 	if s.Ledger == nil {
 		return &v, nil
+	}
+	if s.Checksum != 0 && s.Checksum != crc32.ChecksumIEEE(s.Ledger) {
+		return nil, errors.New("the state is damaged; save or copy it again")
 	}
 	var err error
 	if v.State, err = ledger.Decode(s.Ledger); err != nil {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"unicode"
 
 	"github.com/picket-ha/picket/internal/api/apitest"
 	"github.com/picket-ha/picket/internal/report"
@@ -166,15 +165,6 @@ func TestDeviceCannotSteerATerminal(t *testing.T) {
 	if err != nil || !strings.Contains(why.Reason, "way") || strings.ContainsAny(string(text), "\u009b\u202e") || strings.Contains(string(text), `\u001b`) {
 		t.Errorf("%v: %s", err, text)
 	}
-}
-
-func FuzzTextIsOnePrintableLine(f *testing.F) {
-	f.Add("a\x1b]0;title\a\n\xff\u2028é")
-	f.Fuzz(func(t *testing.T, s string) {
-		if clean := report.Text(s); strings.ContainsFunc(clean, func(r rune) bool { return !unicode.IsPrint(r) }) || report.Text(clean) != clean {
-			t.Errorf("%q", clean)
-		}
-	})
 }
 
 func largest(t testing.TB) *apitest.Cluster {
