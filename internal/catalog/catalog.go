@@ -1,5 +1,5 @@
 // Package catalog ties the configuration to the fence agents and resource kinds
-// that Picket comes with.
+// that Picket comes with, and to the host that must run them.
 package catalog
 
 import (

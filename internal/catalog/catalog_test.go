@@ -59,6 +59,24 @@ func TestMistakesAreRefusedOnceWithASuggestion(t *testing.T) {
 	}
 }
 
+func TestThisHostIsKnownByItsNameOrElseItsAddress(t *testing.T) {
+	host, err := os.Hostname()
+	if err != nil {
+		t.Fatal(err)
+	}
+	host = strings.ToUpper(host)
+	local, alsoLocal, far := []string{"127.0.0.1:1"}, []string{"127.0.0.1:2"}, []string{"far.example:1"}
+	for want, nodes := range map[string][]config.Node{
+		host:  {{Name: "one", Addresses: local}, {Name: host, Addresses: far}},
+		"two": {{Name: "one", Addresses: far}, {Name: "two", Addresses: local}},
+		"":    {{Name: "one", Addresses: local}, {Name: "two", Addresses: alsoLocal}},
+	} {
+		if got := ThisNode(&config.Config{Nodes: nodes}); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestHostChecksCoverOnlyWhatTheNodeUses(t *testing.T) {
 	c := parse(t, members(t)+"[[node.b.fence]]\nagent = \"watchdog\"\ndevice = \"/nonexistent/watchdog\"\n"+
 		"[service.s]\nnodes = [\"a\"]\n[[service.s.resource]]\nkind = \"process\"\ncommand = [\"/nonexistent/app\"]")

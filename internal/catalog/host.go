@@ -3,6 +3,8 @@ package catalog
 import (
 	"context"
 	"fmt"
+	"net"
+	"os"
 	"slices"
 	"strings"
 
@@ -13,6 +15,35 @@ import (
 	kinds "github.com/picket-ha/picket/resources/builtin"
 	"github.com/picket-ha/picket/resources/ocf"
 )
+
+// ThisNode returns the node that has this host's name, or else the only one with
+// one of its addresses, or "".
+func ThisNode(c *config.Config) string {
+	host, _ := os.Hostname() // no name matches no node
+	short, _, _ := strings.Cut(host, ".")
+	var byAddress []string
+	for _, n := range c.Nodes {
+		if strings.EqualFold(n.Name, host) || strings.EqualFold(n.Name, short) {
+			return n.Name
+		}
+		if slices.ContainsFunc(n.Addresses, isLocal) {
+			byAddress = append(byAddress, n.Name)
+		}
+	}
+	if len(byAddress) != 1 {
+		return ""
+	}
+	return byAddress[0]
+}
+
+func isLocal(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	own, _ := net.InterfaceAddrs() // none matches no node
+	return slices.ContainsFunc(own, func(a net.Addr) bool {
+		subnet, ok := a.(*net.IPNet)
+		return ok && subnet.IP.Equal(net.ParseIP(host))
+	})
+}
 
 // CheckHost finds what would fail if this host were the named node: the other
 // nodes' fence devices, its own watchdog, and the resources allowed on it. With

@@ -1,12 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -65,24 +64,10 @@ func (a *app) checkHere(ctx context.Context, c *config.Config, node string) erro
 	for _, p := range shared {
 		judge(p, true)
 	}
-	for _, p := range catalog.CheckHost(ctx, c, either(node != "", node, thisNode(c))) {
+	for _, p := range catalog.CheckHost(ctx, c, cmp.Or(node, catalog.ThisNode(c))) {
 		if !slices.Contains(shared, p) {
 			judge(p, false)
 		}
 	}
 	return errors.Join(failures...)
 }
-
-// thisNode returns the node that has this machine's name, or "".
-func thisNode(c *config.Config) string {
-	host, _ := os.Hostname() // no name matches no node
-	short, _, _ := strings.Cut(host, ".")
-	for _, name := range []string{host, short} {
-		if c.Node(name) != nil {
-			return name
-		}
-	}
-	return ""
-}
-
-func count(n int, one, many string) string { return fmt.Sprint(n, " ", either(n == 1, one, many)) }

@@ -87,10 +87,11 @@ func TestInitWritesAValidClusterAndOverwritesNothing(t *testing.T) {
 	r := start(t, "")
 	const members = "init --dir $DIR/etc --name billing --node a=192.0.2.1,2001:db8::1 --node b=192.0.2.2 --witness w=192.0.2.3 "
 	r.picket(members+"--fence a=ipmi:198.51.100.1", 2, "add --fence b=")
-	r.picket(members+"--fence a=ipmi:198.51.100.1 --fence b=ipmi:198.51.100.1", 1, "nothing was written", "the same device")
+	r.picket(members+"--fence a=ipmi:198.51.100.1 --fence b=ipmi:198.51.100.1", 1, "nothing was written", "\nnode.b.fence[1]: is the same device")
 	r.picket("init --dir $DIR/etc --name x --node a=192.0.2.1 --fence a=watchdog", 2, "add --witness")
 	r.picket(members+"--fence z=watchdog", 2, "for no --node")
 	r.picket(members+"--fence a=ipmi", 2, "form")
+	r.picket(members+"--node a=192.0.2.9", 2, "a is named twice")
 	if _, err := os.Stat(r.Dir + "/etc"); err == nil {
 		t.Error("a failed init left files")
 	}

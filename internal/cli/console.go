@@ -105,11 +105,3 @@ func isTerminal(stream any) bool {
 	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }
-
-// dash stands for an empty cell.
-func dash(cell string) string {
-	if cell == "" || cell == "0" {
-		return "-"
-	}
-	return cell
-}

@@ -118,9 +118,13 @@ func examine(ctx context.Context, p patient, v *api.View, viewErr error) []findi
 	if c == nil {
 		return e.findings
 	}
-	node := cmp.Or(v.Node, p.node, thisNode(c))
+	node := cmp.Or(v.Node, p.node, catalog.ThisNode(c))
 	e.check("secrets", "other users cannot read the key or the secrets", func() { e.secrets(c) })
 	e.check("host", "this host has what its services and fence devices need, and starts none of them at boot", func() {
+		if v.Node == "" && p.node != "" && c.Node(p.node) == nil {
+			e.note(problem, "give --node this node's name", "%s has no [node.%s]", path, p.node)
+			return
+		}
 		for _, found := range catalog.CheckHost(ctx, c, node) {
 			e.note(problem, found.Remedy, "%s: %s", found.Key, found.Cause)
 		}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/BurntSushi/toml"
 	"github.com/spf13/cobra"
@@ -25,10 +26,11 @@ type draft struct {
 
 	text    strings.Builder
 	secrets map[string]string // what to write in each file
+	kinds   map[string]string // of each member so far: node or witness
 }
 
 func (a *app) initialize() *cobra.Command {
-	d := &draft{secrets: map[string]string{}}
+	d := &draft{secrets: map[string]string{}, kinds: map[string]string{}}
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Write a key and a first configuration",
@@ -69,9 +71,9 @@ func (a *app) writeDraft(d *draft) (err error) {
 	if err := d.compose(); err != nil {
 		return err
 	}
-	c, err := config.Parse("the new configuration", []byte(d.text.String()), catalog.Catalog{})
+	c, err := d.parse()
 	if err != nil {
-		return fmt.Errorf("nothing was written, since the flags make no valid cluster:\n%w", err)
+		return err
 	}
 	path := filepath.Join(d.dir, filepath.Base(defaultConfig))
 	if _, err := os.Lstat(path); err == nil {
@@ -96,6 +98,24 @@ func (a *app) writeDraft(d *draft) (err error) {
 	}
 	a.list("Wrote "+path+". Next:", append(steps, "Run `picket doctor`, then try a real failover with `picket fence NODE`."))
 	return nil
+}
+
+// parse checks the draft, and words its faults for someone who never saw its text.
+func (d *draft) parse() (*config.Config, error) {
+	for line := range strings.SplitSeq(d.text.String(), "\n") {
+		if !utf8.ValidString(line) {
+			return nil, usagef("a flag is not UTF-8 text: %q", line)
+		}
+	}
+	c, err := config.Parse("", []byte(d.text.String()), catalog.Catalog{})
+	if problems, ok := errors.AsType[config.Problems](err); ok {
+		var faults []error
+		for _, p := range problems {
+			faults = append(faults, p.Problem)
+		}
+		return nil, fmt.Errorf("nothing was written, since the flags make no valid cluster:\n%w", errors.Join(faults...))
+	}
+	return c, err
 }
 
 // createFile writes a file that does not exist yet.
@@ -128,13 +148,11 @@ func (d *draft) compose() error {
 		"[cluster]", setting("name", d.name), setting("key_file", filepath.Join(d.dir, "cluster.key")),
 		"# A pause or network gap shorter than this moves nothing.", `tolerance = "3s"`,
 		"# A read-only status page, metrics and load-balancer checks.", `#http = ":7847"`)
-	nodes := map[string]bool{}
 	for _, flag := range d.nodes {
 		name, err := d.member("node", flag, "# A node's name is its host name, unless picketd is given --node.")
 		if err != nil {
 			return err
 		}
-		nodes[name] = true
 		for _, fence := range d.fences {
 			if node, device, _ := strings.Cut(fence, "="); node == name {
 				if err := d.fence(node, device); err != nil {
@@ -144,7 +162,7 @@ func (d *draft) compose() error {
 		}
 	}
 	for _, fence := range d.fences {
-		if node, _, _ := strings.Cut(fence, "="); !nodes[node] {
+		if node, _, _ := strings.Cut(fence, "="); d.kinds[node] != "node" {
 			return usagef("--fence %s is for no --node", fence)
 		}
 	}
@@ -153,8 +171,8 @@ func (d *draft) compose() error {
 			return err
 		}
 	}
-	for _, name := range sortedKeys(nodes) {
-		if !slices.ContainsFunc(d.fences, func(fence string) bool { return strings.HasPrefix(fence, name+"=") }) {
+	for _, name := range sortedKeys(d.kinds) {
+		if d.kinds[name] == "node" && !slices.ContainsFunc(d.fences, func(fence string) bool { return strings.HasPrefix(fence, name+"=") }) {
 			return usagef("nothing could be taken over from %s without a way to cut its power; add --fence %[1]s=ipmi:ADDRESS, or another device", name)
 		}
 	}
@@ -170,6 +188,10 @@ func (d *draft) member(kind, flag, comment string) (string, error) {
 	if !ok {
 		return "", usagef("--%s %s is not of the form NAME=ADDRESS", kind, flag)
 	}
+	if d.kinds[name] != "" {
+		return "", usagef("%s is named twice; give each member once, with commas between the addresses of its links", name)
+	}
+	d.kinds[name] = kind
 	d.add("", comment, "["+toml.Key{kind, name}.String()+"]", setting("addresses", strings.Split(addresses, ",")))
 	return name, nil
 }

@@ -131,13 +131,6 @@ func (a *app) folded(rows [][]string, total int, others string) {
 	}
 }
 
-func either[T any](condition bool, yes, no T) T {
-	if condition {
-		return yes
-	}
-	return no
-}
-
 func linksCell(m report.Member, self bool) (cell string, fine bool) {
 	up, used := 0, 0
 	for _, l := range m.Links {

@@ -90,6 +90,22 @@ func TestSimulateChangesNothingAndKnowsOfRelays(t *testing.T) {
 	r.stop()
 	r.picket("simulate --from $DIR/saved --fail a", 0, "web would be down", "wrong password")
 	r.picket("simulate --from $DIR/picket.toml --fail a", 1, "no saved state")
+
+	saved, err := os.ReadFile(r.Dir + "/saved")
+	r.must(err)
+	var s api.Snapshot
+	r.must(json.Unmarshal(saved, &s))
+	save := func() {
+		content, err := json.Marshal(s)
+		r.must(err)
+		r.must(os.WriteFile(r.Dir+"/saved", content, 0o600))
+	}
+	s.Checksum++
+	save()
+	r.picket("simulate --from $DIR/saved --fail a", 1, "damaged")
+	s.Checksum = 0 // as earlier releases saved it
+	save()
+	r.picket("simulate --from $DIR/saved --fail a", 0, "web would be down")
 }
 
 func TestDoctorFindsAWatchdogWhoseDriverChoseAShorterTimeout(t *testing.T) {
@@ -124,4 +140,5 @@ func TestDoctorGivesEachFindingItsRemedy(t *testing.T) {
 	r.stop()
 	r.edit("", "", "[witness.x]\naddresses = [\"192.0.2.98\"]\n")
 	r.picket("doctor --config $DIR/next --state-dir $DIR --node b", 1, "does not answer", "chmod 600", "4 voters", "slowest write")
+	r.picket("doctor --config $DIR/next --state-dir $DIR --node z", 1, "has no [node.z]")
 }

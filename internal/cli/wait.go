@@ -146,17 +146,6 @@ func pendingWords(name string, s report.Service) string {
 	return fmt.Sprintf("%s is %s: %s", name, s.State, s.Reason)
 }
 
-// remedy words an obstacle's way out, on lines that follow another.
-func remedy(advice, command string) (text string) {
-	if advice != "" {
-		text += "\n  What to do: " + advice
-	}
-	if command != "" {
-		text += "\n  Command:    " + command
-	}
-	return text
-}
-
 // affected returns the units that an outcome grants, releases or adds.
 func affected(v *api.View, o plan.Outcome) []string {
 	var units []string
@@ -205,11 +194,4 @@ func (a *app) sayWhere(v *api.View, units []string) {
 			a.say("%s is %s: %s.", name, stateWords(s.State), s.Reason)
 		}
 	}
-}
-
-func stateWords(s report.ServiceState) string {
-	if s == report.Maintenance {
-		return "left alone"
-	}
-	return string(s)
 }

@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"os/user"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -76,8 +73,6 @@ func nodeOf(v *api.View, name string) (*ledger.Member, error) {
 	return m, err
 }
 
-func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
-
 // operator names the person at the keyboard, for history.
 func operator() string {
 	name := fmt.Sprint("user ", os.Getuid())
@@ -85,39 +80,4 @@ func operator() string {
 		name = u.Username
 	}
 	return cmp.Or(os.Getenv("SUDO_USER"), name)
-}
-
-// names picks the candidates for one argument out of the status.
-type names func(report.Status) []string
-
-func serviceNames(s report.Status) []string { return sortedKeys(s.Services) }
-
-func memberNames(s report.Status) []string { return sortedKeys(s.Members) }
-
-func nodeNames(s report.Status) []string {
-	return slices.DeleteFunc(memberNames(s), func(name string) bool { return s.Members[name].Witness })
-}
-
-func serviceAndNodeNames(s report.Status) []string { return append(serviceNames(s), nodeNames(s)...) }
-
-// complete offers each argument the names for its position.
-func (a *app) complete(positions ...names) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		if len(args) >= len(positions) {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return a.completeAll(positions[len(args)])(cmd, nil, prefix)
-	}
-}
-
-// completeAll offers every argument the same names.
-func (a *app) completeAll(pick names) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
-		defer cancel()
-		status, _ := a.client().Status(ctx) // with no daemon there are no names
-		return slices.DeleteFunc(pick(status), func(name string) bool {
-			return !strings.HasPrefix(name, prefix) || slices.Contains(args, name)
-		}), cobra.ShellCompDirectiveNoFileComp
-	}
 }
