@@ -97,11 +97,8 @@ func List() ([]Info, error) {
 	return all, nil
 }
 
-// Handle refers to one process by a pidfd, whoever its parent is.
-type Handle struct{ file *os.File }
-
-// Open returns a handle on the process, or ErrGone if it has ended.
-func (id ID) Open() (*Handle, error) {
+// Open returns a pidfd for the process, whoever its parent is, or ErrGone if it has ended.
+func (id ID) Open() (*os.File, error) {
 	fd, err := unix.PidfdOpen(id.PID, 0)
 	// The last two mean that a thread of some other process has the number now.
 	if errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
@@ -110,7 +107,7 @@ func (id ID) Open() (*Handle, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open process %d: %w", id.PID, err)
 	}
-	// Checked after opening, so that the handle cannot be on a successor.
+	// Checked after opening, so that the pidfd cannot be on a successor.
 	info, err := Stat(id.PID)
 	if err == nil && (info.ID != id || info.Zombie) {
 		err = ErrGone
@@ -122,63 +119,44 @@ func (id ID) Open() (*Handle, error) {
 		unix.Close(fd)
 		return nil, err
 	}
-	return &Handle{os.NewFile(uintptr(fd), "pidfd")}, nil
+	return os.NewFile(uintptr(fd), "pidfd"), nil
 }
 
 // Signal sends sig to the process. One that has ended is no error.
 func (id ID) Signal(sig syscall.Signal) error {
-	return id.with(func(h *Handle) error { return h.Signal(sig) })
-}
-
-// Wait returns nil once the process has ended. It does not reap it.
-func (id ID) Wait(ctx context.Context) error {
-	return id.with(func(h *Handle) error { return h.Wait(ctx) })
-}
-
-func (id ID) with(use func(*Handle) error) error {
-	h, err := id.Open()
-	if err == nil {
-		defer h.Close()
-		err = use(h)
-	}
-	if errors.Is(err, ErrGone) {
-		return nil
-	}
-	return err
-}
-
-// Signal sends sig to the process, or returns ErrGone.
-func (h *Handle) Signal(sig syscall.Signal) error {
-	conn, err := h.file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var sent error
-	err = conn.Control(func(fd uintptr) { sent = unix.PidfdSendSignal(int(fd), sig, nil, 0) })
-	if errors.Is(sent, unix.ESRCH) {
-		return ErrGone
-	}
-	return errors.Join(err, sent)
-}
-
-// Wait returns nil once the process has ended, without occupying a thread or
-// reaping it. One caller may wait at a time.
-func (h *Handle) Wait(ctx context.Context) error {
-	conn, err := h.file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	defer context.AfterFunc(ctx, func() { _ = h.file.SetReadDeadline(time.Now()) })()
-	for {
-		// The deadline may be left over from an earlier wait.
-		_ = h.file.SetReadDeadline(time.Time{})
-		if ctx.Err() != nil {
-			return ctx.Err()
+	return id.ifRunning(func(pidfd *os.File) error {
+		if err := unix.PidfdSendSignal(int(pidfd.Fd()), sig, nil, 0); !errors.Is(err, unix.ESRCH) {
+			return err
 		}
+		return nil
+	})
+}
+
+// Wait returns nil once the process has ended, without occupying a thread or reaping it.
+func (id ID) Wait(ctx context.Context) error {
+	return id.ifRunning(func(pidfd *os.File) error {
+		conn, err := pidfd.SyscallConn()
+		if err != nil {
+			return err
+		}
+		defer context.AfterFunc(ctx, func() { _ = pidfd.SetReadDeadline(time.Now()) })()
 		if err := conn.Read(readable); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
 		}
+		return ctx.Err()
+	})
+}
+
+func (id ID) ifRunning(use func(pidfd *os.File) error) error {
+	pidfd, err := id.Open()
+	if errors.Is(err, ErrGone) {
+		return nil
 	}
+	if err != nil {
+		return err
+	}
+	defer pidfd.Close()
+	return use(pidfd)
 }
 
 func readable(fd uintptr) bool {
@@ -189,6 +167,3 @@ func readable(fd uintptr) bool {
 		}
 	}
 }
-
-// Close releases the handle and leaves the process alone.
-func (h *Handle) Close() error { return h.file.Close() }

@@ -48,15 +48,13 @@ func (c *capture) finish() {
 
 // head keeps the first bytes written to it.
 type head struct {
-	limit     int
-	data      []byte
-	truncated bool
+	limit int
+	data  []byte
 }
 
 func (h *head) Write(p []byte) (int, error) {
 	n := min(len(p), h.limit-len(h.data))
 	h.data = append(h.data, p[:n]...)
-	h.truncated = h.truncated || n < len(p)
 	return len(p), nil
 }
 

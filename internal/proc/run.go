@@ -49,10 +49,9 @@ type Cmd struct {
 
 // Result is how a program ended.
 type Result struct {
-	Code      int    // the exit status, or -1 if there is none
-	Stdout    []byte // its beginning, if too long
-	Stderr    []byte // its end, if too long
-	Truncated bool   // Stdout is incomplete
+	Code   int    // the exit status, or -1 if there is none
+	Stdout []byte // its beginning, if too long
+	Stderr []byte // its end, if too long
 }
 
 // Err is nil for status 0, and otherwise gives the status and the program's last words.
@@ -98,7 +97,7 @@ func run(ctx context.Context, c Cmd) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	defer func() { outPipe.finish(); result.Stdout, result.Truncated = stdout.data, stdout.truncated }()
+	defer func() { outPipe.finish(); result.Stdout = stdout.data }()
 	errPipe, err := newCapture(stderr)
 	if err != nil {
 		return result, err
