@@ -77,8 +77,8 @@ type Agent struct {
 	Name    string // as written in the configuration: "ipmi"
 	Summary string
 	Params  []param.Spec // ClusterLabs names; those common to all agents are added here
-	// PowerTimeout is the default of power_timeout, and Poll the shortest pause
-	// between two readings.
+	// PowerTimeout, if set, replaces DefaultPowerTimeout. Poll is the shortest
+	// pause between two readings.
 	PowerTimeout, Poll time.Duration
 	// Check finds what Params cannot express. It does no I/O and may be nil.
 	Check func(param.Values) []param.Problem

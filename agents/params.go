@@ -2,6 +2,7 @@ package agents
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -52,6 +53,9 @@ func (a Agent) Validate(v param.Values) []param.Problem {
 			problems = append(problems, param.Problem{Key: key,
 				Cause: "a fence must end, so that the next level gets its turn", Remedy: "give a time above zero, or remove the key"})
 		}
+	}
+	if port := v.Int("ipport"); v.Has("ipport") && (port < 1 || port > math.MaxUint16) {
+		problems = append(problems, param.Problem{Key: "ipport", Cause: "is not a port", Remedy: "give a number from 1 to 65535"})
 	}
 	if a.Check != nil {
 		problems = append(problems, a.Check(v)...)

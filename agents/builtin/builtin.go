@@ -17,8 +17,7 @@ import (
 	"github.com/picket-ha/picket/internal/param"
 )
 
-// All returns the agents that are built in.
-func All() []agents.Agent { return []agents.Agent{ipmi.Agent, redfish.Agent, ec2.Agent, pdu.Agent} }
+var all = []agents.Agent{ipmi.Agent, redfish.Agent, ec2.Agent, pdu.Agent}
 
 // Lookup finds a built-in agent, or a plug-in by its fence_* name or absolute
 // path. Whether a plug-in is installed is CheckHost's question.
@@ -26,7 +25,7 @@ func Lookup(name string) (agents.Agent, bool) {
 	if plugin.Names(name) {
 		return plugin.Agent(name), true
 	}
-	for _, agent := range All() {
+	for _, agent := range all {
 		if agent.Name == name {
 			return agent, true
 		}
@@ -72,7 +71,7 @@ func withoutScripts(specs []param.Spec, table map[string]any) (map[string]any, [
 
 func unknown(agent string) param.Problem {
 	names := []string{"watchdog"}
-	for _, known := range All() {
+	for _, known := range all {
 		names = append(names, known.Name)
 	}
 	slices.Sort(names)

@@ -32,7 +32,7 @@ func check(v param.Values) []param.Problem {
 		add("filter", "not of the form name=value", "write it like tag:cluster=billing")
 	}
 	// fence_aws takes a word after this flag, so it cannot be a Bool.
-	if slices.Contains([]string{"1", "yes", "on", "true"}, strings.ToLower(v.String("boto3_debug"))) {
+	if debug, _ := param.ParseBool(v.String("boto3_debug")); debug {
 		add("boto3_debug", "cannot be honoured, since boto3 is not used", "remove it")
 	}
 	return problems

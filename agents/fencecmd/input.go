@@ -114,6 +114,6 @@ func (p Program) writeHelp(w io.Writer) {
 }
 
 func isTrue(text string) bool {
-	values, _ := param.CheckText([]param.Spec{{Name: "value", Type: param.Bool}}, map[string]string{"value": text})
-	return values.Bool("value")
+	truth, _ := param.ParseBool(text)
+	return truth
 }

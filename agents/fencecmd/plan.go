@@ -76,16 +76,13 @@ func join(problems []param.Problem) error {
 }
 
 // split parts the command line's own parameters from the device's. As with the
-// stock agents, an empty value is none, and a choice may be written in any case.
+// stock agents, an empty value is none.
 func (p Program) split(raw map[string]string) (own, device map[string]string, problems []param.Problem) {
 	own, device = map[string]string{}, map[string]string{}
 	specs, options := p.specs(), p.options()
 	for _, key := range slices.Sorted(maps.Keys(raw)) {
 		value := raw[key]
-		spec, known := param.Find(specs, key)
-		if i := slices.IndexFunc(spec.Choices, func(choice string) bool { return strings.EqualFold(choice, value) }); i >= 0 {
-			value = spec.Choices[i]
-		}
+		_, known := param.Find(specs, key)
 		switch _, isOption := param.Find(options, key); {
 		case !known:
 			problems = append(problems, param.Unknown(specs, key))

@@ -16,6 +16,13 @@ const (
 	activateSession = 0x3a
 )
 
+// The completion codes with which the last two refuse a login.
+const (
+	invalidUser      = 0x81
+	nullUserDisabled = 0x82
+	privilegeTooHigh = 0x86
+)
+
 // window15 is how far a reply's sequence number may run ahead of the last one.
 const window15 = 64
 
@@ -97,9 +104,9 @@ func (g *guard15) signed(p packet) bool {
 func (g *guard15) login(p packet) error {
 	code, data := p.payload[completionCode], p.payload[replyData:len(p.payload)-1]
 	switch command := g.pending.command; {
-	case command == getChallenge && (code == 0x81 || code == 0x82):
+	case command == getChallenge && (code == invalidUser || code == nullUserDisabled):
 		return fmt.Errorf("%w: it has no user %q", agents.ErrCredentials, g.user)
-	case command == activateSession && code == 0x86:
+	case command == activateSession && code == privilegeTooHigh:
 		return fmt.Errorf("%w: user %q may not have the level in privlvl", agents.ErrDenied, g.user)
 	case code != 0 || command == getChallenge:
 		return nil

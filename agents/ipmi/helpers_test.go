@@ -17,8 +17,8 @@ import (
 
 	"github.com/picket-ha/picket/agents"
 	"github.com/picket-ha/picket/agents/agenttest"
+	"github.com/picket-ha/picket/agents/internal/expect"
 	"github.com/picket-ha/picket/agents/ipmi/ipmitest"
-	"github.com/picket-ha/picket/internal/param"
 )
 
 type settings = map[string]string
@@ -29,11 +29,7 @@ func configure(t testing.TB, port string, changes settings) agents.Configured {
 	raw := settings{"ip": "127.0.0.1", "ipport": port, "username": ipmitest.Admin, "password": agenttest.Password,
 		"login_timeout": "30", "ipmitool_timeout": "5"}
 	maps.Copy(raw, changes)
-	values, problems := param.CheckText(Agent.AllParams(), raw)
-	if problems = append(problems, Agent.Validate(values)...); len(problems) > 0 {
-		t.Fatal(problems)
-	}
-	return agents.Configured{Agent: Agent, Values: values}
+	return expect.Valid(t, Agent, raw)
 }
 
 func listen(t testing.TB) (*net.UDPConn, string) {

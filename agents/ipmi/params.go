@@ -1,6 +1,3 @@
-// Package ipmi controls a server's power through its BMC, over IPMI 2.0
-// (lanplus) or 1.5. go-ipmi speaks the protocol; because it takes replies on
-// trust, a guard between it and the socket passes only genuine, fresh ones.
 package ipmi
 
 import (
@@ -9,36 +6,24 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/bougou/go-ipmi/pkg/types"
 
-	"github.com/picket-ha/picket/agents"
 	"github.com/picket-ha/picket/internal/param"
 )
 
-// Agent is the IPMI device of Picket's configuration.
-var Agent = agents.Agent{
-	Name:         "ipmi",
-	Summary:      "Fence agent for IPMI over LAN",
-	PowerTimeout: agents.DefaultPowerTimeout,
-	Poll:         5 * time.Millisecond,
-	OwnWords:     true,
-	Check:        check,
-	Open:         open,
-	Params: []param.Spec{
-		{Name: "ip", Aliases: []string{"ipaddr"}, Flag: "a", Required: true, Help: "IP address or host name of the BMC"},
-		{Name: "ipport", Flag: "u", Type: param.Int, Default: "623", Help: "UDP port of the BMC"},
-		{Name: "username", Aliases: []string{"login"}, Flag: "l", Required: true, Help: "User name on the BMC"},
-		{Name: "password", Aliases: []string{"passwd"}, Flag: "p", Secret: true, Required: true, Help: "That user's password"},
-		{Name: "lanplus", Flag: "P", Type: param.Bool, Default: "true", Help: "Speak IPMI 2.0, and not 1.5"},
-		{Name: "cipher", Flag: "C", Type: param.Int, Help: "IPMI 2.0 cipher suite: 17 or 3; unless given, both are tried"},
-		{Name: "auth", Flag: "A", Choices: []string{"md5", "password", "none"}, Help: "IPMI 1.5 authentication type; unless given, MD5 or MD2"},
-		{Name: "privlvl", Flag: "L", Default: "administrator", Choices: []string{"callback", "user", "operator", "administrator"},
-			Help: "Privilege level of the session; switching power takes operator or above"},
-		{Name: "hexadecimal_kg", Secret: true, Help: "The BMC's key (Kg) in hexadecimal, if it has one"},
-		{Name: "ipmitool_timeout", Type: param.Duration, Default: "1s", Help: "Wait for a reply before a request is sent again"},
-	},
+var params = []param.Spec{
+	{Name: "ip", Aliases: []string{"ipaddr"}, Flag: "a", Required: true, Help: "IP address or host name of the BMC"},
+	{Name: "ipport", Flag: "u", Type: param.Int, Default: "623", Help: "UDP port of the BMC"},
+	{Name: "username", Aliases: []string{"login"}, Flag: "l", Required: true, Help: "User name on the BMC"},
+	{Name: "password", Aliases: []string{"passwd"}, Flag: "p", Secret: true, Required: true, Help: "That user's password"},
+	{Name: "lanplus", Flag: "P", Type: param.Bool, Default: "true", Help: "Speak IPMI 2.0, and not 1.5"},
+	{Name: "cipher", Flag: "C", Type: param.Int, Help: "IPMI 2.0 cipher suite: 17 or 3; unless given, both are tried"},
+	{Name: "auth", Flag: "A", Choices: []string{"md5", "password", "none"}, Help: "IPMI 1.5 authentication type; unless given, MD5 or MD2"},
+	{Name: "privlvl", Flag: "L", Default: "administrator", Choices: []string{"callback", "user", "operator", "administrator"},
+		Help: "Privilege level of the session; switching power takes operator or above"},
+	{Name: "hexadecimal_kg", Secret: true, Help: "The BMC's key (Kg) in hexadecimal, if it has one"},
+	{Name: "ipmitool_timeout", Type: param.Duration, Default: "1s", Help: "Wait for a reply before a request is sent again"},
 }
 
 // usableSuites sign and encrypt every message, and rest on neither MD5 nor RC4. The stronger comes first.
@@ -68,13 +53,12 @@ func check(v param.Values) (problems []param.Problem) {
 	_, notAddress := netip.ParseAddr(host(v))
 	refuse(notAddress != nil && strings.ContainsAny(host(v), ":/@ "), "ip",
 		"is not an IP address or a host name", "give the address alone, and any port in ipport")
-	refuse(v.Has("ipport") && (v.Int("ipport") < 1 || v.Int("ipport") > 65535), "ipport", "is not a port", "give a number from 1 to 65535")
 	refuse(len(v.String("username")) > maxUser, "username", "is longer than the 16 bytes that IPMI allows", "give the name as the BMC has it")
 	refuse(v.Has("cipher") && !slices.Contains(usableSuites, v.Int("cipher")), "cipher",
 		"only suites 17 and 3 protect the BMC's replies well enough to trust an \"off\"", "remove the key, and enable one of them on the BMC")
 	refuse(!lanplus && v.String("auth") == "none", "auth",
 		"without authentication anyone could forge \"off\"", "use md5, or set lanplus")
-	refuse(!lanplus && (v.Has("hexadecimal_kg") || v.Has("hexadecimal_kg_file")), "hexadecimal_kg", "IPMI 1.5 has no such key", "set lanplus")
+	refuse(!lanplus && v.HasSecret("hexadecimal_kg"), "hexadecimal_kg", "IPMI 1.5 has no such key", "set lanplus")
 	refuse(v.Has("ipmitool_timeout") && v.Duration("ipmitool_timeout") <= 0, "ipmitool_timeout", "leaves no time for a reply", "give a time above zero")
 	if _, err := parseKg(v.String("hexadecimal_kg")); err != nil {
 		refuse(true, "hexadecimal_kg", err.Error(), "copy the key from the BMC's settings")

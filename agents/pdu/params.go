@@ -43,9 +43,6 @@ var numericOID = regexp.MustCompile(`^\.?[0-2](\.[0-9]+)+$`)
 
 func check(v param.Values) []param.Problem {
 	problems := slices.Concat(checkSecurity(v), checkModel(v))
-	if port := v.Int("ipport"); port < 1 || port > 65535 {
-		problems = append(problems, param.Problem{Key: "ipport", Cause: "not a UDP port", Remedy: "give a number from 1 to 65535"})
-	}
 	if n, ok := outletNumber(v.String("plug")); ok && n == 0 {
 		problems = append(problems, param.Problem{Key: "plug", Cause: "outlets are numbered from 1", Remedy: "give the number printed on the PDU"})
 	}
@@ -64,15 +61,14 @@ func checkSecurity(v param.Values) []param.Problem {
 			unused, setting = append(unused, "snmp_priv_passwd"), setting+" with authNoPriv"
 		}
 	}
-	given := func(key string) bool { return v.Has(key) || v.Has(key+"_file") }
 	var problems []param.Problem
 	for _, key := range needed {
-		if !given(key) {
+		if !v.HasSecret(key) {
 			problems = append(problems, param.Problem{Key: key, Cause: setting + " needs it", Remedy: "add it"})
 		}
 	}
 	for _, key := range unused {
-		if given(key) {
+		if v.HasSecret(key) {
 			problems = append(problems, param.Problem{Key: key, Cause: setting + " does not use it", Remedy: "remove it, or change the version"})
 		}
 	}

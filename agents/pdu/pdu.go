@@ -16,13 +16,12 @@ import (
 
 // Agent is the PDU agent. Its parameters have the names of fence_apc_snmp's.
 var Agent = agents.Agent{
-	Name:         "pdu",
-	Summary:      "Fence a host by switching off its outlet on an SNMP power distribution unit",
-	Params:       params,
-	PowerTimeout: 20 * time.Second,
-	Poll:         100 * time.Millisecond,
-	Check:        check,
-	Open:         open,
+	Name:    "pdu",
+	Summary: "Fence a host by switching off its outlet on an SNMP power distribution unit",
+	Params:  params,
+	Poll:    100 * time.Millisecond,
+	Check:   check,
+	Open:    open,
 }
 
 var errNoPlug = errors.New("no outlet is named; set plug")

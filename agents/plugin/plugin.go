@@ -76,7 +76,7 @@ func prepare(ctx context.Context, program string, v param.Values) (*device, []pa
 	m, err := d.describe(ctx)
 	if err != nil {
 		return nil, []param.Problem{{Key: "agent", Cause: program + " cannot be used: " + err.Error(),
-			Remedy: "choose an agent that switches power, and try it with: " + path + " -o metadata"}}
+			Remedy: "choose an agent that switches power, and try it with: echo action=metadata | " + path}}
 	}
 	settings, problems := m.settings(v)
 	for _, s := range settings {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -234,6 +235,19 @@ func TestUnsuitableProgramsAreRefused(t *testing.T) {
 		if !onlyProblem(problems, "agent") || !strings.Contains(problems[0].Cause, want) {
 			t.Errorf("%s gives %v, want %q", program, problems, want)
 		}
+	}
+}
+
+// A plug-in need take no flags, and one that is given some waits for its input.
+func TestTheRemedyForBadMetadataCanBeRunAsGiven(t *testing.T) {
+	program := write(t, "fence_test", "#!/bin/sh\nread -r line; echo \"got $line\"")
+	problems := CheckHost(t.Context(), program, param.Values{"login_timeout": "60"})
+	if !onlyProblem(problems, "agent") {
+		t.Fatal(problems)
+	}
+	_, command, _ := strings.Cut(problems[0].Remedy, "try it with: ")
+	if out, err := exec.Command("sh", "-c", command).Output(); string(out) != "got action=metadata\n" {
+		t.Errorf("%q printed %q, %v", command, out, err)
 	}
 }
 

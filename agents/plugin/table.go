@@ -72,8 +72,8 @@ func checkEntry(key string, value any) (text, cause, remedy string) {
 	case strings.HasPrefix(key, "pcmk_"):
 		return "", "is a setting of Pacemaker, not of the plug-in", "remove it; name the machine with plug"
 	case secretKey.MatchString(key):
-		return "", "a secret may not be written in the configuration, which every member stores",
-			"put it in a file on each node and set " + key + param.FileSuffix + " to that file's path"
+		problem := param.InlineSecret(key)
+		return "", problem.Cause, problem.Remedy
 	case isScript && secretKey.MatchString(script):
 		problem := ScriptProblem(key, script)
 		return "", problem.Cause, problem.Remedy

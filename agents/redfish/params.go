@@ -51,9 +51,7 @@ func check(v param.Values) []param.Problem {
 	add := func(key, cause, remedy string) {
 		problems = append(problems, param.Problem{Key: key, Cause: cause, Remedy: remedy})
 	}
-	if v.Has("ipport") && (v.Int("ipport") < 1 || v.Int("ipport") > 65535) {
-		add("ipport", "not a TCP port", "give a number from 1 to 65535")
-	} else if _, err := origin(v); v.Has("ip") && err != nil {
+	if _, err := origin(param.Values{"ip": v.String("ip")}); v.Has("ip") && err != nil {
 		add("ip", err.Error(), "write it like bmc.example.net, 192.0.2.1 or [2001:db8::1]:8443")
 	}
 	for _, key := range []string{"redfish_uri", "systems_uri"} {

@@ -18,13 +18,12 @@ import (
 
 // Agent is the Redfish agent. It takes the parameters of fence_redfish.
 var Agent = agents.Agent{
-	Name:         "redfish",
-	Summary:      "Fence a host through its BMC's Redfish service",
-	Params:       params,
-	PowerTimeout: 20 * time.Second,
-	Poll:         100 * time.Millisecond,
-	Check:        check,
-	Open:         open,
+	Name:    "redfish",
+	Summary: "Fence a host through its BMC's Redfish service",
+	Params:  params,
+	Poll:    100 * time.Millisecond,
+	Check:   check,
+	Open:    open,
 }
 
 // device authenticates each request by itself, so it holds none of the BMC's

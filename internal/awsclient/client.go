@@ -36,8 +36,7 @@ var Params = []param.Spec{
 // Check finds what Params cannot express.
 func Check(v param.Values) []param.Problem {
 	var problems []param.Problem
-	hasSecret := v.Has("secret_key") || v.Has("secret_key_file")
-	if v.Has("access_key") != hasSecret {
+	if v.Has("access_key") != v.HasSecret("secret_key") {
 		problems = append(problems, param.Problem{Key: "access_key",
 			Cause: "access_key and secret_key work only together", Remedy: "give both, or neither to use the instance's role"})
 	}

@@ -1,7 +1,6 @@
 package param
 
 import (
-	"fmt"
 	"maps"
 	"path/filepath"
 	"reflect"
@@ -9,20 +8,13 @@ import (
 	"strings"
 )
 
-// FileSuffix turns a secret's name into the name of the parameter that says
-// which file holds it.
-const FileSuffix = "_file"
-
 // Check checks a table decoded from TOML. It returns the values that are right
 // and a problem for each one that is not. A secret is refused inline: its
 // NAME_file parameter is returned instead, for WithSecrets to read.
 func Check(specs []Spec, raw map[string]any) (Values, []Problem) {
 	return check(specs, raw, func(s Spec, value any) (any, *Problem) {
 		if s.Secret {
-			return nil, &Problem{
-				Cause:  "a secret may not be written in the configuration, which every member stores",
-				Remedy: fmt.Sprintf("put it in a file on each node and set %s%s to that file's path", s.Name, FileSuffix),
-			}
+			return nil, new(InlineSecret(s.Name))
 		}
 		converted, problem := fromTOML(s, value)
 		if path, _ := converted.(string); problem == nil && namesSecretFile(specs, s) && !filepath.IsAbs(path) {

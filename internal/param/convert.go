@@ -159,11 +159,8 @@ func fromText(s Spec, text string) (any, *Problem) {
 			return n, problem
 		}
 	case Bool:
-		switch strings.ToLower(text) {
-		case "1", "yes", "on", "true":
-			return true, nil
-		case "0", "no", "off", "false":
-			return false, nil
+		if truth, ok := ParseBool(text); ok {
+			return truth, nil
 		}
 	case Duration:
 		if d, ok := parseDuration(text); ok {
@@ -184,6 +181,17 @@ func fromText(s Spec, text string) (any, *Problem) {
 		return toTable(entries)
 	}
 	return nil, &Problem{Cause: quoted(s, text) + " is not " + forms[s.Type].noun, Remedy: remedy}
+}
+
+// ParseBool reads the words that fence agents take for true and false.
+func ParseBool(text string) (truth, ok bool) {
+	switch strings.ToLower(text) {
+	case "1", "yes", "on", "true":
+		return true, true
+	case "0", "no", "off", "false":
+		return false, true
+	}
+	return false, false
 }
 
 func splitCommas(text string) []string {

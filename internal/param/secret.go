@@ -14,6 +14,19 @@ import (
 // MaxSecretSize is the largest secret file, in bytes.
 const MaxSecretSize = 64 << 10
 
+// FileSuffix turns a secret's name into the name of the parameter that says
+// which file holds it.
+const FileSuffix = "_file"
+
+// HasSecret reports whether a secret was given, either itself or by its file.
+func (v Values) HasSecret(name string) bool { return v.Has(name) || v.Has(name+FileSuffix) }
+
+// InlineSecret is the problem with a secret that is written in the configuration.
+func InlineSecret(name string) Problem {
+	return Problem{Key: name, Cause: "a secret may not be written in the configuration, which every member stores",
+		Remedy: "put it in a file on each node and set " + name + FileSuffix + " to that file's path"}
+}
+
 // WithSecrets returns a copy of v in which each secret given as NAME_file has
 // been read into NAME.
 func WithSecrets(specs []Spec, v Values) (Values, error) {

@@ -20,7 +20,7 @@ func check(a agents.Agent, raw map[string]string) (param.Values, []param.Problem
 }
 
 // Valid returns the device that raw describes.
-func Valid(t *testing.T, a agents.Agent, raw map[string]string) agents.Configured {
+func Valid(t testing.TB, a agents.Agent, raw map[string]string) agents.Configured {
 	t.Helper()
 	v, problems := check(a, raw)
 	if len(problems) > 0 {

@@ -4,6 +4,7 @@
 package main
 
 import (
+	_ "embed"
 	"fmt"
 	"log"
 	"os"
@@ -20,37 +21,8 @@ const (
 
 const servedBy = "/tmp/served-by"
 
-const config = `[cluster]
-name = "guest"
-key_file = "/tmp/key"
-tolerance = "1s"
-[node.a]
-addresses = ["127.0.0.1"]
-[[node.a.fence]]
-agent = "ipmi"
-ip = "127.0.0.5"
-username = "absent"
-password_file = "/tmp/password"
-login_timeout = "1s"
-[[node.a.fence]]
-agent = "watchdog"
-timeout = "2s"
-[node.b]
-addresses = ["127.0.0.2"]
-[[node.b.fence]]
-agent = "ipmi"
-ip = "127.0.0.4"
-username = "absent"
-password_file = "/tmp/password"
-[witness.w]
-addresses = ["127.0.0.3"]
-[service.web]
-prefer = ["a"]
-[[service.web.resource]]
-kind = "process"
-command = ["/site", "serve"]
-environment = { PICKET_QEMU_GUEST = "1" }
-`
+//go:embed picket.toml
+var config []byte
 
 var members = map[string]*exec.Cmd{}
 
@@ -116,7 +88,7 @@ func outlive() time.Duration {
 
 // found starts the members, and returns once the service runs on a.
 func found() {
-	must(os.WriteFile("/tmp/picket.toml", []byte(config), 0o600))
+	must(os.WriteFile("/tmp/picket.toml", config, 0o600))
 	must(os.WriteFile("/tmp/password", []byte("unused\n"), 0o600))
 	must(os.Mkdir("/tmp/witness", 0o700))
 	must(exec.Command("/picket", "key", "new", "/tmp/key").Run())

@@ -1,3 +1,6 @@
+// Package ipmi controls a server's power through its BMC, over IPMI 2.0
+// (lanplus) or 1.5. go-ipmi speaks the protocol; because it takes replies on
+// trust, a guard between it and the socket passes only genuine, fresh ones.
 package ipmi
 
 import (
@@ -17,6 +20,17 @@ import (
 	"github.com/picket-ha/picket/agents"
 	"github.com/picket-ha/picket/internal/param"
 )
+
+// Agent is the IPMI device of Picket's configuration.
+var Agent = agents.Agent{
+	Name:     "ipmi",
+	Summary:  "Fence agent for IPMI over LAN",
+	Params:   params,
+	Poll:     5 * time.Millisecond,
+	Check:    check,
+	Open:     open,
+	OwnWords: true,
+}
 
 // resends makes a silent BMC fail after four times ipmitool_timeout.
 const resends = 3
@@ -131,11 +145,14 @@ func (d *device) explain(ctx context.Context, err error) error {
 	return d.lost
 }
 
+// insufficientPrivilege is an IPMI completion code.
+const insufficientPrivilege = 0xd4
+
 func completionError(code uint8) error {
 	switch code {
 	case 0:
 		return fmt.Errorf("%w: it is too short", agents.ErrBadReply)
-	case 0xd4:
+	case insufficientPrivilege:
 		return fmt.Errorf("%w: the session's privilege level is too low; set privlvl to operator or administrator", agents.ErrDenied)
 	}
 	return fmt.Errorf("%w: IPMI completion code %#02x (%s)", agents.ErrRefused, code, types.CompletionCode(code).Error())
@@ -188,7 +205,7 @@ func (d *device) Identify(ctx context.Context) (agents.Identity, error) {
 
 func (d *device) Preflight(context.Context) error {
 	if d.privilege < types.PrivilegeLevelOperator {
-		return completionError(0xd4)
+		return completionError(insufficientPrivilege)
 	}
 	return nil
 }
