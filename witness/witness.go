@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -179,7 +178,7 @@ func (w *Witness) Clusters() int {
 func (w *Witness) Close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, file := range slices.Collect(maps.Keys(w.seats)) {
+	for file := range w.seats {
 		w.vacate(file)
 	}
 }

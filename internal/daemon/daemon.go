@@ -1,5 +1,6 @@
-// Package daemon holds what picketd and picket-witness do as processes: keep
-// running under pressure, talk to systemd, and replace themselves in place.
+// Package daemon runs a member as a process, picketd or picket-witness: it logs
+// the cluster's events, keeps running under pressure, talks to systemd, and
+// replaces itself in place.
 package daemon
 
 import (

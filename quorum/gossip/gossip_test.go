@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"net/netip"
@@ -289,7 +290,7 @@ func TestListen(t *testing.T) {
 	_, port, _ := net.SplitHostPort(address)
 	listen(t, &record{}, address, address, "192.0.2.1:"+port, "[2001:db8::1]:"+port)
 	for address, want := range map[string]string{address: "stop the program", "127.0.0.1": "missing port", "127.0.0.1:0": "1 to 65535"} {
-		if _, err := Listen([]string{address}, nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Listen([]string{address}, slog.Default()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Listen(%q) = %v, want %q", address, err, want)
 		}
 	}

@@ -41,9 +41,6 @@ type Network struct {
 // Listen binds UDP and TCP on each host:port. An empty host means every
 // address, and an address need not be up yet.
 func Listen(addresses []string, log *slog.Logger) (*Network, error) {
-	if log == nil {
-		log = slog.New(slog.DiscardHandler)
-	}
 	locals, err := localAddresses(addresses, log)
 	if err != nil {
 		return nil, err
