@@ -4,7 +4,6 @@ package packages
 
 import (
 	"cmp"
-	"context"
 	"flag"
 	"fmt"
 	"os"
@@ -14,9 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/picket-ha/picket/internal/lab"
-	"github.com/picket-ha/picket/internal/lab/debroot"
-	"github.com/picket-ha/picket/internal/lab/labtest"
+	"github.com/picket-ha/picket/internal/lab/debroot/debtest"
 	"github.com/picket-ha/picket/internal/lab/repo"
 	"github.com/picket-ha/picket/internal/lab/sandbox"
 )
@@ -26,27 +23,15 @@ var keep = flag.String("keep", "", "build in this `directory`, and reuse the pac
 // nfpmVariable tells make where nfpm is.
 const nfpmVariable = "NFPM"
 
-func TestMain(m *testing.M) {
-	lab.Init()
-	if !sandbox.Inside() {
-		if err := download(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			os.Exit(1)
-		}
-	}
-	labtest.Main(m)
-}
+func TestMain(m *testing.M) { debtest.Main(m, download) }
 
 // download fetches what the sandbox cannot.
-func download() error {
+func download(string) error {
 	cmd := exec.Command("make", "--silent", "--no-print-directory", "-C", "../../..", "nfpm")
 	cmd.Stderr = os.Stderr
 	nfpm, err := cmd.Output()
 	if err != nil {
 		return fmt.Errorf("%s: %w", cmd, err)
-	}
-	if _, err := debroot.Ensure(context.Background()); err != nil {
-		return err
 	}
 	return os.Setenv(nfpmVariable, strings.TrimSpace(string(nfpm)))
 }
@@ -89,6 +74,9 @@ git tag v` + olderVersion + `
 make packages ARCHES=amd64 DIST=../older
 commit newer
 make packages ARCHES=amd64 DIST=../newer`
+
+// binds put the releases in /srv/older and /srv/newer of a host.
+func (r releases) binds() []string { return []string{r.older + ":/srv/older", r.newer + ":/srv/newer"} }
 
 var building sync.Mutex
 
