@@ -39,9 +39,7 @@ func forEachBlockedTakeover(t *testing.T, unblock func(r *rig, repair func())) {
 				return web.State == "blocked" && strings.Contains(web.Reason, fault.cause)
 			})
 			r.OutlastTolerance()
-			if holds := r.Lab.Holds(r.VIP); len(holds) != 1 {
-				t.Fatalf("the address was taken over with no fence: %v", holds)
-			}
+			r.ExpectNoTakeover()
 			expectHistory(r, "verdict", "fence-failed")
 			if said := r.B.Log() + r.Picket(r.B, "history"); strings.Contains(said, bmc.Password) {
 				t.Error("the password is in the log or the history")

@@ -48,9 +48,7 @@ func TestTokenGrowsAcrossAPowerLossOfAllHosts(t *testing.T) {
 
 			back(0)
 			r.OutlastTolerance()
-			if holds := r.Lab.Holds(r.VIP); len(holds) != 1 {
-				t.Fatalf("one host alone took the address: %v", holds)
-			}
+			r.ExpectNoTakeover()
 			back(1)
 			resumed := r.AwaitAnswer()
 			if resumed.Token <= r.First.Token {

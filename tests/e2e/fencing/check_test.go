@@ -23,14 +23,14 @@ func TestChangedPasswordShowsInStatusUntilItIsCorrected(t *testing.T) {
 	r.Settings = `check_interval = "1s"`
 	r.start()
 
-	r.must(r.a.BMC.SetPassword(r.ctx(), "changed"))
+	r.Must(r.A.BMC.SetPassword(r.Ctx(), "changed"))
 	r.awaitWarning("rejected the credentials")
-	r.awaitStatus(func(s cluster.Status) bool { return !s.Survives })
+	r.AwaitStatus(r.B, func(s cluster.Status) bool { return !s.Survives })
 
-	r.must(r.b.WriteFile(cluster.PasswordFile, "changed\n", 0o600))
-	r.awaitHealthy()
-	r.expectSteadySince(r.first)
-	r.expectUntouched(r.Nodes...)
+	r.Must(r.B.WriteFile(cluster.PasswordFile, "changed\n", 0o600))
+	r.AwaitHealthy()
+	r.ExpectSteadySince(r.First)
+	r.ExpectNotFenced(r.Nodes...)
 }
 
 // bystander is the power of a machine that is no member.
@@ -53,17 +53,17 @@ func TestDeviceOfAnotherMachineIsFlaggedAndConfirmsNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, cluster.Options{})
-			r.must(r.a.SetIdentity(ownUUID, "i-0fedcba9876543210"))
+			r.Must(r.A.SetIdentity(ownUUID, "i-0fedcba9876543210"))
 			wrong := r.bystander()
-			r.a.Fence = test.wire(r, wrong)
+			r.A.Fence = test.wire(r, wrong)
 			r.launch()
 			r.awaitWarning(test.warning)
 
-			r.a.Crash()
-			r.awaitEvent("fence-failed")
+			r.A.Crash()
+			r.AwaitEvent(r.B, "fence-failed", "a", "")
 			r.awaitBlocked(test.warning)
-			r.outlastTolerance()
-			r.expectNoTakeover()
+			r.OutlastTolerance()
+			r.ExpectNoTakeover()
 			if wrong.commanded() {
 				t.Errorf("the other machine was told %v", wrong.received())
 			}
@@ -74,13 +74,13 @@ func TestDeviceOfAnotherMachineIsFlaggedAndConfirmsNothing(t *testing.T) {
 // No check can tell that an outlet feeds some other machine that is on.
 func TestTrialFenceFlagsAnOutletThatLeavesItsNodeAlive(t *testing.T) {
 	r := newRig(t, cluster.Options{})
-	r.a.Fence = r.pdu(r.bystander())
+	r.A.Fence = r.pdu(r.bystander())
 	r.start()
-	if _, err := r.b.Picket(r.ctx(), "fence", "--yes", "a"); err == nil || !strings.Contains(err.Error(), "other machine") {
+	if _, err := r.B.Picket(r.Ctx(), "fence", "--yes", "a"); err == nil || !strings.Contains(err.Error(), "other machine") {
 		t.Fatalf("picket fence ended with %v", err)
 	}
 	r.awaitWarning("reads off while a is alive")
-	if history := r.picket("history", "--json"); strings.Contains(history, `"fenced"`) {
+	if history := r.Picket(r.B, "history", "--json"); strings.Contains(history, `"fenced"`) {
 		t.Errorf("a counts as fenced:\n%s", history)
 	}
 }
@@ -96,12 +96,12 @@ func TestIdentitiesThatContradictNothingBlockNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, cluster.Options{})
-			r.must(r.a.SetIdentity(ids.a, "Default string"))
-			r.must(r.b.SetIdentity(ids.b, "Default string"))
-			power := cordOf(r.a.Host)
-			r.a.Fence = r.redfish(redfishBMC(power, ids.device))
+			r.Must(r.A.SetIdentity(ids.a, "Default string"))
+			r.Must(r.B.SetIdentity(ids.b, "Default string"))
+			power := cordOf(r.A.Host)
+			r.A.Fence = r.redfish(redfishBMC(power, ids.device))
 			r.start()
-			r.a.Crash()
+			r.A.Crash()
 			r.expectTakeoverAfter(power)
 		})
 	}
@@ -116,24 +116,24 @@ command = ["/bin/sh", "-c", 'echo "$PICKET_KIND $PICKET_NODE $PICKET_DETAIL" >>`
 `
 	r.start()
 
-	r.a.Crash()
-	r.expectTakeoverAfter(r.a.BMC)
+	r.A.Crash()
+	r.expectTakeoverAfter(r.A.BMC)
 	r.expectRecovery()
-	r.picket("move", "web", "a")
-	r.awaitAnswer(r.a)
+	r.Picket(r.B, "move", "web", "a")
+	r.AwaitAnswer(r.A.Host)
 
-	r.a.Crash()
-	r.awaitAnswer(r.b)
+	r.A.Crash()
+	r.AwaitAnswer(r.B.Host)
 	r.await("the alert", func() bool {
-		alerts, _ := os.ReadFile(r.b.Path(heard)) // missing until the first
+		alerts, _ := os.ReadFile(r.B.Path(heard)) // missing until the first
 		return strings.Contains(string(alerts), "left-off a it was fenced 2 times")
 	})
-	r.outlastTolerance()
-	if commands := r.a.BMC.Commands(); r.a.Powered() || len(commands) != 3 {
+	r.OutlastTolerance()
+	if commands := r.A.BMC.Commands(); r.A.Powered() || len(commands) != 3 {
 		t.Fatalf("a did not stay off: %+v", commands)
 	}
 
-	r.a.PowerOn()
-	r.picket("clear", "a")
-	r.awaitHealthy()
+	r.A.PowerOn()
+	r.Picket(r.B, "clear", "a")
+	r.AwaitHealthy()
 }

@@ -132,7 +132,7 @@ func (r *rig) listen(port uint16) net.Listener {
 	r.Helper()
 	h, at := r.deviceAt(port)
 	l, err := h.Listen(at)
-	r.must(err)
+	r.Must(err)
 	return l
 }
 
@@ -167,7 +167,7 @@ func (r *rig) ec2(c *cord, spy func(*http.Request)) string {
 func (r *rig) pdu(c *cord) string {
 	h, at := r.deviceAt(161)
 	conn, err := h.ListenUDP(at)
-	r.must(err)
+	r.Must(err)
 	r.Cleanup(func() { conn.Close() })
 	go (&pdutest.PDU{Community: bmc.Password, Outlets: []pdutest.Outlet{{Name: "a", Read: c.read, Set: c.set}}}).Serve(conn)
 	return entry("pdu", "ip", at.Addr().String(), "plug", "1", "community_file", cluster.PasswordFile)

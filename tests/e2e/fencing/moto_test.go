@@ -21,12 +21,12 @@ func TestInteropFailoverThroughMoto(t *testing.T) {
 	r := newRig(t, cluster.Options{})
 	moto := ec2test.StartMoto(t)
 	id, _ := moto.Launch(t, "a")
-	r.must(r.a.SetIdentity("", id))
+	r.Must(r.A.SetIdentity("", id))
 	target, err := url.Parse(moto.URL)
-	r.must(err)
+	r.Must(err)
 
 	// moto runs no machines, so the host's power follows the state that it reports.
-	power, proxy := cordOf(r.a.Host), httputil.NewSingleHostReverseProxy(target)
+	power, proxy := cordOf(r.A.Host), httputil.NewSingleHostReverseProxy(target)
 	var following sync.Mutex
 	proxy.ModifyResponse = func(response *http.Response) error {
 		following.Lock()
@@ -44,11 +44,11 @@ func TestInteropFailoverThroughMoto(t *testing.T) {
 	}
 	endpoint := ec2test.Serve(r.listen(80), proxy)
 	t.Cleanup(endpoint.Close)
-	r.a.Fence = entry("ec2", "plug", id, "region", ec2test.Region, "endpoint", endpoint.URL)
+	r.A.Fence = entry("ec2", "plug", id, "region", ec2test.Region, "endpoint", endpoint.URL)
 	r.start()
 
-	r.Lab.Isolate(r.a.Host)
+	r.Lab.Isolate(r.A.Host)
 	moved := r.expectTakeoverAfter(power)
 	r.expectRecovery()
-	r.expectSteadySince(moved)
+	r.ExpectSteadySince(moved)
 }

@@ -33,43 +33,43 @@ func TestPasswordShowsNowhere(t *testing.T) {
 	curl := repo.Program(t, "curl", "curl")
 	r := newRig(t, cluster.Options{})
 	r.Settings = `http = "127.0.0.1:7847"`
-	r.must(r.WriteFile(markerFile, marker+"\n", 0o600))
-	r.must(r.WriteFile(plugin, indiscreetPlugin, 0o755))
-	r.must(r.a.BMC.SetPassword(r.ctx(), marker))
+	r.Must(r.WriteFile(markerFile, marker+"\n", 0o600))
+	r.Must(r.WriteFile(plugin, indiscreetPlugin, 0o755))
+	r.Must(r.A.BMC.SetPassword(r.Ctx(), marker))
 
 	// Every level fails but the last. The Redfish service quotes the password that it rejects.
 	indiscreet := http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		_, password, _ := request.BasicAuth()
 		http.Error(w, fmt.Sprintf(`{"error":{"code":"Base.1.8.GeneralError","message":"cannot parse %s"}}`, password), http.StatusBadRequest)
 	})
-	stuck := cordOf(r.a.Host)
+	stuck := cordOf(r.A.Host)
 	stuck.linger(agents.On)
-	r.a.Fence = strings.ReplaceAll(r.redfish(indiscreet)+
+	r.A.Fence = strings.ReplaceAll(r.redfish(indiscreet)+
 		entry(plugin, "password_file", markerFile)+
 		r.pdu(stuck)+"login_timeout = 0.3\npower_timeout = 0.3\n"+
 		r.ec2(stuck, nil)+fmt.Sprintf("access_key = \"AKIDOTHER\"\nsecret_key_file = %q\n", markerFile)+
-		r.a.Fence, cluster.PasswordFile, markerFile)
+		r.A.Fence, cluster.PasswordFile, markerFile)
 	r.start()
 
-	r.a.Crash()
-	r.expectTakeoverAfter(r.a.BMC)
-	if evidence := r.awaitEvent("fenced").Text; !strings.Contains(evidence, "password=***") {
+	r.A.Crash()
+	r.expectTakeoverAfter(r.A.BMC)
+	if evidence := r.AwaitEvent(r.B, "fenced", "a", "").Text; !strings.Contains(evidence, "password=***") {
 		t.Errorf("the plug-in's words are not in the history, masked: %s", evidence)
 	}
 	r.expectRecovery()
 
 	texts := map[string]string{}
 	for _, command := range []string{"status", "status --json", "history", "history --json", "why web", "config show"} {
-		texts[command] = r.picket(strings.Fields(command)...)
+		texts[command] = r.Picket(r.B, strings.Fields(command)...)
 	}
-	texts["doctor"], _ = r.b.Picket(r.ctx(), "doctor") // it fails, as most of the devices do
+	texts["doctor"], _ = r.B.Picket(r.Ctx(), "doctor") // it fails, as most of the devices do
 	for _, page := range []string{"metrics", "status", "history"} {
-		text, err := r.b.Run(r.ctx(), curl, "--fail", "--silent", "--show-error", "http://127.0.0.1:7847/"+page)
-		r.must(err)
+		text, err := r.B.Run(r.Ctx(), curl, "--fail", "--silent", "--show-error", "http://127.0.0.1:7847/"+page)
+		r.Must(err)
 		texts["/"+page] = text
 	}
-	seen, err := os.ReadFile(r.b.Path(processes))
-	r.must(err)
+	seen, err := os.ReadFile(r.B.Path(processes))
+	r.Must(err)
 	if texts["processes"] = string(seen); !strings.Contains(texts["processes"], "picketd\x00--verbose") {
 		t.Error("the plug-in did not see the daemon's command line")
 	}
@@ -87,7 +87,7 @@ func TestPasswordShowsNowhere(t *testing.T) {
 // contents joins all the files below dir.
 func (r *rig) contents(dir string) string {
 	var all strings.Builder
-	r.must(filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	r.Must(filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			var content []byte
 			content, err = os.ReadFile(path)

@@ -90,12 +90,12 @@ func forceSnapshot(r *clustertest.Rig) {
 // snapshotIndex reads a copy, since the daemon has the file locked.
 func snapshotIndex(r *clustertest.Rig) uint64 {
 	var saved store.Saved
-	r.Must(r.Lab.Wait(r.Ctx(), func() (err error) {
+	r.Wait(func() (err error) {
 		dir := copyOf(r.T, r.A.Path(cluster.StateDir))
 		defer os.RemoveAll(dir)
 		saved, err = store.Read(dir)
 		return err
-	}))
+	})
 	return saved.Snapshot.GetMetadata().GetIndex()
 }
 

@@ -106,11 +106,7 @@ func (r *rig) socketOf(h *lab.Host) *net.UDPConn {
 
 // pour opens a stream from the client to a member, and writes data to it.
 func (r *rig) pour(to *lab.Host, data []byte) error {
-	var conn net.Conn
-	err := r.Client.Do(func() (err error) {
-		conn, err = net.DialTimeout("tcp", portOf(to).String(), 10*time.Second)
-		return err
-	})
+	conn, err := r.Client.Dial("tcp", portOf(to).String(), 10*time.Second)
 	if err != nil {
 		return err
 	}
@@ -221,10 +217,10 @@ func TestReplayedFoundingAndOrdersChangeNothing(t *testing.T) {
 func (r *rig) replayUntil(replay func() int, done func() error) {
 	r.Helper()
 	frames := 0
-	r.Must(r.Lab.Wait(r.Ctx(), func() error {
+	r.Wait(func() error {
 		frames += replay()
 		return done()
-	}))
+	})
 	if frames == 0 {
 		r.Error("nothing was replayed")
 	}

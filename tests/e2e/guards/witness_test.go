@@ -206,10 +206,10 @@ func TestWitnessKeyCannotConfigureACommand(t *testing.T) {
 	// The same text works for one who has the cluster key.
 	r.Must(r.A.WriteFile(cluster.ConfigFile, forged, 0o644))
 	r.Picket(r.A, "apply", "--yes", cluster.ConfigFile)
-	r.Must(r.Lab.Wait(r.Ctx(), func() error {
+	r.Wait(func() error {
 		_, err := os.Stat(r.A.Path(marker))
 		return err
-	}))
+	})
 }
 
 func TestWitnessKeyCannotFoundAClusterThatRunsItsCommand(t *testing.T) {

@@ -113,9 +113,7 @@ func TestMaintenanceLeavesAServiceAlone(t *testing.T) {
 			r.AwaitStatus(r.B, func(s cluster.Status) bool { return s.Members["a"].State != "up" })
 			r.OutlastTolerance()
 			r.ExpectNotFenced(r.A)
-			if holds := r.Lab.Holds(r.VIP); len(holds) != 1 {
-				t.Errorf("the service failed over in maintenance: %v", holds)
-			}
+			r.ExpectNoTakeover()
 			turn(r.B, "off")
 			r.ExpectFencedTakeover()
 		})

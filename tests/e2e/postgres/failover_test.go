@@ -15,10 +15,10 @@ import (
 
 func TestMultiHostStringFollowsThePrimaryWithoutAnAddress(t *testing.T) {
 	r := newRig(t, 2)
-	r.Address = netip.Prefix{}
+	r.db.Address = netip.Prefix{}
 	r.start()
 	uri := fmt.Sprintf("postgresql://%s@%s,%s/postgres?target_session_attrs=read-write&connect_timeout=2",
-		pgtest.User, r.a.Addr(lab.LAN), r.b.Addr(lab.LAN))
+		pgtest.User, r.A.Addr(lab.LAN), r.B.Addr(lab.LAN))
 	expectPsqlOn := func(n *cluster.Node) {
 		t.Helper()
 		r.awaitText(func(ctx context.Context) (string, error) {
@@ -28,88 +28,88 @@ func TestMultiHostStringFollowsThePrimaryWithoutAnAddress(t *testing.T) {
 			})
 		}, n.Addr(lab.LAN).String()+"|f")
 	}
-	expectPsqlOn(r.a)
-	r.a.Crash()
-	expectPsqlOn(r.b)
-	r.expectIntactOn(r.b)
-	expectPsqlOn(r.b) // past a, which now answers as a standby
-	r.picket(r.a, "move", "db", "a")
-	expectPsqlOn(r.a)
-	r.expectIntactOn(r.a)
+	expectPsqlOn(r.A)
+	r.A.Crash()
+	expectPsqlOn(r.B)
+	r.expectIntactOn(r.B)
+	expectPsqlOn(r.B) // past a, which now answers as a standby
+	r.Picket(r.A, "move", "db", "a")
+	expectPsqlOn(r.A)
+	r.expectIntactOn(r.A)
 }
 
 func TestPrimaryWithoutALeaseEndsItsConnections(t *testing.T) {
 	r := newRig(t, 2)
-	r.Address = netip.Prefix{} // losing it would end the connections anyway
+	r.db.Address = netip.Prefix{} // losing it would end the connections anyway
 	r.start()
 	idle, busy := r.session(), r.session()
-	_, err := pgtest.Query(r.ctx(), idle, "BEGIN READ ONLY")
-	r.must(err)
+	_, err := pgtest.Query(r.Ctx(), idle, "BEGIN READ ONLY")
+	r.Must(err)
 
 	// Clients still reach a, and nobody can cut its power.
-	r.a.BMC.SetReachable(false)
-	r.Lab.Split([]*lab.Host{r.a.Host}, []*lab.Host{r.b.Host, r.Witness})
-	ctx := r.ctx()
+	r.A.BMC.SetReachable(false)
+	r.Lab.Split([]*lab.Host{r.A.Host}, []*lab.Host{r.B.Host, r.Witness})
+	ctx := r.Ctx()
 	if _, err := pgtest.Query(ctx, busy, "SELECT pg_sleep(3600)"); err == nil || ctx.Err() != nil {
 		t.Fatalf("a running query was not ended: %v", err)
 	}
-	r.must(r.Lab.Wait(ctx, func() error {
+	r.Must(r.Lab.Wait(ctx, func() error {
 		if _, err := pgtest.Query(ctx, idle, "SELECT count(*) FROM numbered"); err == nil {
-			return fmt.Errorf("an open transaction on %s still reads", r.a.Name)
+			return fmt.Errorf("an open transaction on %s still reads", r.A.Name)
 		}
 		return nil
 	}))
-	if _, err := pgtest.SQL(ctx, r.a, "SELECT 1"); err == nil {
+	if _, err := pgtest.SQL(ctx, r.A, "SELECT 1"); err == nil {
 		t.Error("a takes new connections")
 	}
-	if r.sql(r.b, "SELECT pg_is_in_recovery()") != "t" {
+	if r.sql(r.B, "SELECT pg_is_in_recovery()") != "t" {
 		t.Error("b was promoted with no fence")
 	}
 
-	r.a.BMC.SetReachable(true)
+	r.A.BMC.SetReachable(true)
 	r.awaitWrite()
 	r.Lab.Heal()
-	r.expectIntactOn(r.b)
+	r.expectIntactOn(r.B)
 }
 
 func TestDaemonRestartsKeepThePostmasterAndItsConnections(t *testing.T) {
 	r := newRig(t, 2).start()
 	session, failures := r.session(), len(r.writers.Failures())
-	postmasters := func() string { return r.postmaster(r.a) + " " + r.postmaster(r.b) }
+	postmasters := func() string { return r.postmaster(r.A) + " " + r.postmaster(r.B) }
 	before := postmasters()
 	for _, h := range r.Members() {
 		daemon := cluster.Daemon
 		if h == r.Witness {
 			daemon = cluster.WitnessDaemon
 		}
-		r.must(h.Restart(daemon))
-		outlastTolerance()
-		r.expectIntactOn(r.a)
+		r.Must(h.Restart(daemon))
+		r.OutlastTolerance()
+		r.expectIntactOn(r.A)
 		h.Process(daemon).Signal(syscall.SIGHUP)
-		outlastTolerance()
-		r.expectIntactOn(r.a)
+		r.OutlastTolerance()
+		r.expectIntactOn(r.A)
 	}
 	if after := postmasters(); after != before {
 		t.Errorf("the postmasters were %s, and are %s", before, after)
 	}
-	if _, err := pgtest.Query(r.ctx(), session, "SELECT 1"); err != nil {
+	if _, err := pgtest.Query(r.Ctx(), session, "SELECT 1"); err != nil {
 		t.Errorf("an idle connection was lost: %v", err)
 	}
 	if failed := r.writers.Failures()[failures:]; len(failed) > 0 {
 		t.Errorf("writes failed: %v", failed)
 	}
-	r.expectNotFenced(r.Nodes...)
+	r.ExpectNotFenced(r.Nodes...)
 }
 
 // strandStandby leaves b running and a off, with writes that only a has.
 func (r *rig) strandStandby() {
 	r.Helper()
-	r.b.PowerOff()
-	r.awaitAlone(r.a)
-	r.a.PowerOff()
+	r.B.PowerOff()
+	r.awaitAlone(r.A)
+	r.A.PowerOff()
 	r.Witness.PowerOff()
 	r.Witness.PowerOn()
-	r.b.PowerOn()
+	r.B.PowerOn()
 	r.expectStandbyRefused()
 }
 
@@ -117,22 +117,22 @@ func (r *rig) strandStandby() {
 // that Picket says which node is needed.
 func (r *rig) expectStandbyRefused() {
 	r.Helper()
-	r.awaitSays(r.b, "why db", "bring a back", "picket promote db b --accept-data-loss")
-	outlastTolerance()
-	r.awaitTrue(r.b, "pg_is_in_recovery()")
+	r.awaitSays(r.B, "why db", "bring a back", "picket promote db b --accept-data-loss")
+	r.OutlastTolerance()
+	r.awaitTrue(r.B, "pg_is_in_recovery()")
 }
 
 func TestStaleStandbyWaitsForTheNodeWithNewerData(t *testing.T) {
 	r := newRig(t, 2)
-	r.a.Settings = `after_fence = "off"`
+	r.A.Settings = `after_fence = "off"`
 	r.start().strandStandby()
-	if _, err := r.b.Picket(r.ctx(), "move", "db", "b"); err == nil {
+	if _, err := r.B.Picket(r.Ctx(), "move", "db", "b"); err == nil {
 		t.Error("move accepted a stale copy")
 	}
-	out, err := r.b.Picket(r.ctx(), "promote", "--yes", "db", "b")
+	out, err := r.B.Picket(r.Ctx(), "promote", "--yes", "db", "b")
 	if err == nil || !strings.Contains(out, "will be lost") {
 		t.Errorf("promote without --accept-data-loss: %v\n%s", err, out)
 	}
-	r.a.PowerOn()
-	r.expectIntactOn(r.a)
+	r.A.PowerOn()
+	r.expectIntactOn(r.A)
 }

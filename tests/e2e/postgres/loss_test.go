@@ -19,15 +19,15 @@ var (
 func (r *rig) expectReportedLoss(old *cluster.Node) {
 	r.Helper()
 	r.awaitWrite()
-	primary := r.AwaitRedundant(r.T)
-	r.must(r.primaries.OneAtATime())
-	lost := r.App().AwaitMissing(r.T, r.writers.Acks())
+	primary := r.db.AwaitRedundant(r.T)
+	r.Must(r.primaries.OneAtATime())
+	lost := r.db.App().AwaitMissing(r.T, r.writers.Acks())
 	if len(lost) == 0 {
 		r.Fatal("the checker saw no loss")
 	}
 	r.awaitSays(primary, "history", "discarding WAL")
-	events, err := primary.History(r.ctx())
-	r.must(err)
+	events, err := primary.History(r.Ctx())
+	r.Must(err)
 	commits := map[string]bool{}
 	for _, e := range events {
 		report := discarded.FindStringSubmatch(e.Text)
@@ -40,7 +40,7 @@ func (r *rig) expectReportedLoss(old *cluster.Node) {
 		}
 		major, _ := strconv.Atoi(r.sql(primary, "SELECT current_setting('server_version_num')::int / 10000"))
 		waldump := filepath.Join("/usr/lib/postgresql", strconv.Itoa(major), "bin", "pg_waldump")
-		dump := r.text(old.Run(r.ctx(), waldump, "-p", dir, "-t", timeline, "-s", from, "-e", to, "-r", "Transaction"))
+		dump := r.text(old.Run(r.Ctx(), waldump, "-p", dir, "-t", timeline, "-s", from, "-e", to, "-r", "Transaction"))
 		for _, commit := range committed.FindAllStringSubmatch(dump, -1) {
 			commits[commit[1]] = true
 		}
@@ -55,13 +55,13 @@ func (r *rig) expectReportedLoss(old *cluster.Node) {
 
 func TestAsynchronousLossIsSeenAndReported(t *testing.T) {
 	r := newRig(t, 2)
-	r.Resource = `replication = "asynchronous"`
-	r.start().awaitTrue(r.b, "SELECT count(*) > 0 FROM numbered")
-	r.throttle(r.a, r.b)
-	r.writeWAL(r.a, 12) // within max_lag
+	r.db.Resource = `replication = "asynchronous"`
+	r.start().awaitTrue(r.B, "SELECT count(*) > 0 FROM numbered")
+	r.throttle(r.A, r.B)
+	r.writeWAL(r.A, 12) // within max_lag
 	for range 20 {
 		r.awaitWrite()
 	}
-	r.a.Crash()
-	r.expectReportedLoss(r.a)
+	r.A.Crash()
+	r.expectReportedLoss(r.A)
 }

@@ -32,8 +32,8 @@ var faults = []struct {
 	{"crash", func(s *storm) { s.primary.Crash() }},
 	{"partition", func(s *storm) { s.isolate(s.primary) }},
 	{"pause", func(s *storm) { s.pause(s.primary) }},
-	{"postmaster kill", func(s *storm) { s.must(s.signal(s.primary, "KILL", s.postmaster(s.primary))) }},
-	{"switchover", func(s *storm) { s.picket(s.primary, "move", "db", s.standby.Name) }},
+	{"postmaster kill", func(s *storm) { s.Must(s.signal(s.primary, "KILL", s.postmaster(s.primary))) }},
+	{"switchover", func(s *storm) { s.Picket(s.primary, "move", "db", s.standby.Name) }},
 	{"standby loss", func(s *storm) { s.upset(s.standby) }},
 	{"second fault", func(s *storm) {
 		s.primary.Crash()
@@ -72,7 +72,7 @@ func (s *storm) upset(n *cluster.Node) {
 		s.pause(n)
 	default:
 		// By name too, since the number of a postmaster of an earlier boot may be anyone's.
-		if _, err := n.Run(s.ctx(), "sh", "-c", `grep -qx postgres "/proc/$1/comm" && kill -s KILL "$1"`, "sh", s.postmaster(n)); err != nil {
+		if _, err := n.Run(s.Ctx(), "sh", "-c", `grep -qx postgres "/proc/$1/comm" && kill -s KILL "$1"`, "sh", s.postmaster(n)); err != nil {
 			s.Logf("    none is running")
 		}
 	}
@@ -88,12 +88,12 @@ func randomFaults(t *testing.T, count int) {
 			s := &storm{rig: newRig(t, nodes), random: rand.New(rand.NewPCG(seed, uint64(nodes)))}
 			t.Logf("-seed %d", seed)
 			s.Settings = "max_fences = 1000"
-			s.Service = "max_failovers = 1000\nfailure_expiry = \"1s\""
+			s.db.Service = "max_failovers = 1000\nfailure_expiry = \"1s\""
 			// WAL is recycled between faults, as on a busy server. Without that, the
 			// segments of dozens of timelines would pile up in the lab's memory.
-			s.Resource = "settings = { wal_keep_size = \"32MB\", min_wal_size = \"32MB\" }"
+			s.db.Resource = "settings = { wal_keep_size = \"32MB\", min_wal_size = \"32MB\" }"
 			s.start()
-			s.primary = s.a
+			s.primary = s.A
 			began := time.Now()
 			var deck []int
 			for i := range count {
@@ -110,12 +110,12 @@ func randomFaults(t *testing.T, count int) {
 					return
 				}
 				if i%3 == 2 {
-					_, _ = pgtest.SQL(s.ctx(), s.primary, "SELECT pg_switch_wal()") // a fault may still be taking effect
+					_, _ = pgtest.SQL(s.Ctx(), s.primary, "SELECT pg_switch_wal()") // a fault may still be taking effect
 				}
 			}
 			s.writers.Stop()
 			acks := s.writers.Acks()
-			s.App().ExpectAll(t, acks)
+			s.db.App().ExpectAll(t, acks)
 			rows := s.sql(s.primary, "SELECT count(*) FROM numbered")
 			for _, n := range s.Nodes {
 				s.awaitTrue(n, "SELECT count(*) = "+rows+" FROM numbered")

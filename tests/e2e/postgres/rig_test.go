@@ -14,6 +14,7 @@ import (
 
 	"github.com/picket-ha/picket/internal/lab"
 	"github.com/picket-ha/picket/internal/lab/cluster"
+	"github.com/picket-ha/picket/internal/lab/cluster/clustertest"
 	"github.com/picket-ha/picket/internal/lab/labtest"
 	"github.com/picket-ha/picket/internal/lab/pgtest"
 	"github.com/picket-ha/picket/internal/lab/repo"
@@ -25,9 +26,8 @@ func TestMain(m *testing.M) { labtest.Main(m) }
 
 // rig is a cluster whose database starts on a, under its clients' eyes.
 type rig struct {
-	*testing.T
-	*pgtest.Cluster
-	a, b      *cluster.Node
+	*clustertest.Rig
+	db        *pgtest.Cluster
 	writers   *pgtest.Writers
 	primaries *pgtest.Primaries
 }
@@ -40,13 +40,13 @@ func newRig(t *testing.T, nodes int, disks ...string) *rig {
 	c := pgtest.NewCluster(t, lab.Options{}, cluster.Options{
 		Nodes: []string{"a", "b", "c"}[:nodes], NoWitness: nodes > 2, Tolerance: tolerance, Disks: disks,
 	})
-	return &rig{T: t, Cluster: c, a: c.Nodes[0], b: c.Nodes[1]}
+	return &rig{Rig: clustertest.New(t, c.Cluster, c.Address), db: c}
 }
 
 // start creates the database, and the clients that write to it.
 func (r *rig) start() *rig {
 	r.Helper()
-	r.Create(r.T)
+	r.db.Create(r.T)
 	r.watch()
 	return r
 }
@@ -58,7 +58,7 @@ func (r *rig) watch() {
 		hosts = append(hosts, n.Host)
 	}
 	r.primaries = pgtest.WatchPrimaries(r.T, hosts...)
-	r.writers = r.App().Write(r.T, 3, 15*time.Millisecond)
+	r.writers = r.db.App().Write(r.T, 3, 15*time.Millisecond)
 	r.awaitWrite()
 }
 
@@ -67,9 +67,9 @@ func (r *rig) watch() {
 func (r *rig) expectIntact() (primary *cluster.Node) {
 	r.Helper()
 	r.awaitWrite()
-	primary = r.AwaitRedundant(r.T)
-	r.App().ExpectAll(r.T, r.writers.Acks())
-	r.must(errors.Join(r.primaries.OneAtATime(), r.Lab.OneHolder(r.Address.Addr())))
+	primary = r.db.AwaitRedundant(r.T)
+	r.db.App().ExpectAll(r.T, r.writers.Acks())
+	r.Must(errors.Join(r.primaries.OneAtATime(), r.Lab.OneHolder(r.VIP)))
 	return primary
 }
 
@@ -80,27 +80,15 @@ func (r *rig) expectIntactOn(want *cluster.Node) {
 	}
 }
 
-func (r *rig) ctx() context.Context { return labtest.Context(r.T) }
-
-func (r *rig) must(err error) {
-	r.Helper()
-	labtest.Must(r.T, err)
-}
-
 func (r *rig) text(out string, err error) string {
 	r.Helper()
-	r.must(err)
+	r.Must(err)
 	return out
-}
-
-func (r *rig) picket(n *cluster.Node, args ...string) string {
-	r.Helper()
-	return r.text(n.Picket(r.ctx(), args...))
 }
 
 func (r *rig) sql(n *cluster.Node, sql string) string {
 	r.Helper()
-	return r.text(pgtest.SQL(r.ctx(), n, sql))
+	return r.text(pgtest.SQL(r.Ctx(), n, sql))
 }
 
 func (r *rig) awaitWrite() {
@@ -111,9 +99,9 @@ func (r *rig) awaitWrite() {
 // awaitText waits until what get returns holds all of want, and returns it.
 func (r *rig) awaitText(get func(context.Context) (string, error), want ...string) (out string) {
 	r.Helper()
-	ctx := r.ctx()
+	ctx := r.Ctx()
 	var last error
-	r.must(r.Lab.Wait(ctx, func() (err error) {
+	r.Must(r.Lab.Wait(ctx, func() (err error) {
 		if out, err = get(ctx); !slices.ContainsFunc(want, func(s string) bool { return !strings.Contains(out, s) }) {
 			return nil
 		}
@@ -149,9 +137,9 @@ func (r *rig) awaitAlone(primary *cluster.Node) {
 // session opens a client's connection to the primary.
 func (r *rig) session() (conn *pgconn.PgConn) {
 	r.Helper()
-	ctx := r.ctx()
-	r.must(r.Lab.Wait(ctx, func() (err error) {
-		conn, err = r.App().Connect(ctx)
+	ctx := r.Ctx()
+	r.Must(r.Lab.Wait(ctx, func() (err error) {
+		conn, err = r.db.App().Connect(ctx)
 		return err
 	}))
 	r.Cleanup(func() { _ = conn.Conn().Close() })
@@ -160,14 +148,14 @@ func (r *rig) session() (conn *pgconn.PgConn) {
 
 // postmaster returns the number of the node's postmaster, or "" if it has none.
 func (r *rig) postmaster(n *cluster.Node) string {
-	content, _ := os.ReadFile(n.Path(r.DataDir + "/postmaster.pid"))
+	content, _ := os.ReadFile(n.Path(r.db.DataDir + "/postmaster.pid"))
 	pid, _, _ := strings.Cut(string(content), "\n")
 	return pid
 }
 
 // signal sends a signal, such as "KILL", to one process of the node.
 func (r *rig) signal(n *cluster.Node, name, pid string) error {
-	_, err := n.Run(r.ctx(), "sh", "-c", `kill -s "$1" "$2"`, "sh", name, pid)
+	_, err := n.Run(r.Ctx(), "sh", "-c", `kill -s "$1" "$2"`, "sh", name, pid)
 	return err
 }
 
@@ -178,7 +166,7 @@ func (r *rig) throttle(from, to *cluster.Node) (release func()) {
 	repo.Program(r.T, "tc", "iproute2")
 	tc := func(format string, args ...any) {
 		r.Helper()
-		r.text(from.Run(r.ctx(), strings.Fields("tc "+fmt.Sprintf(format, args...))...))
+		r.text(from.Run(r.Ctx(), strings.Fields("tc "+fmt.Sprintf(format, args...))...))
 	}
 	tc("qdisc add dev %s root handle 1: htb", lab.LAN)
 	tc("class add dev %s parent 1: classid 1:1 htb rate 2mbit", lab.LAN)
@@ -191,16 +179,3 @@ func (r *rig) writeWAL(primary *cluster.Node, megabytes int) {
 	r.Helper()
 	r.sql(primary, fmt.Sprintf("SET synchronous_commit = local; SELECT pg_logical_emit_message(true, 'test', repeat('x', %d))", megabytes<<20))
 }
-
-func (r *rig) expectNotFenced(nodes ...*cluster.Node) {
-	r.Helper()
-	for _, n := range nodes {
-		if commands := n.BMC.Commands(); len(commands) > 0 {
-			r.Errorf("the BMC of %s was sent %+v", n.Name, commands)
-		}
-	}
-}
-
-// outlastTolerance gives the cluster the time to do something wrong. No
-// condition can be awaited for that.
-func outlastTolerance() { time.Sleep(tolerance + time.Second) }

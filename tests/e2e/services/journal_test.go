@@ -28,8 +28,8 @@ echo "$1 $service $(date +%s%N)" >>` + agentDir + `/journal
 
 func (r *rig) installJournal() {
 	r.Helper()
-	r.must(r.WriteFile(agentDir+"/Journal", journalAgent, 0o755))
-	r.must(r.WriteFile(agentDir+"/journal", "", 0o644))
+	r.Must(r.WriteFile(agentDir+"/Journal", journalAgent, 0o755))
+	r.Must(r.WriteFile(agentDir+"/journal", "", 0o644))
 }
 
 // journalService returns the TOML of a service, which more keys for its resource may follow.
@@ -41,7 +41,7 @@ func journalService(name, settings string) string {
 func (r *rig) journaled(n *cluster.Node, action, service string) time.Time {
 	r.Helper()
 	text, err := os.ReadFile(n.Path(agentDir + "/journal"))
-	r.must(err)
+	r.Must(err)
 	for line := range strings.Lines(string(text)) {
 		var nanoseconds int64
 		if _, err := fmt.Sscanf(line, action+" "+service+" %d", &nanoseconds); err == nil {

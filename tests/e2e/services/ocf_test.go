@@ -20,14 +20,14 @@ promotable = true
 `
 	r.start()
 	// Equal scores leave the choice to whichever copy is ready first.
-	old := r.Node(r.awaitService(r.a, "db", func(s cluster.Service) bool { return s.State == "running" }).Node)
-	next := map[*cluster.Node]*cluster.Node{r.a: r.b, r.b: r.a}[old]
+	old := r.Node(r.awaitService(r.A, "db", func(s cluster.Service) bool { return s.State == "running" }).Node)
+	next := map[*cluster.Node]*cluster.Node{r.A: r.B, r.B: r.A}[old]
 	r.awaitOutput(old.Host, role, "master")
 	r.awaitOutput(next.Host, role, "slave")
 
 	r.Lab.Isolate(next.Host, lab.Management)
 	old.Freeze()
-	r.awaitEvent(next, "fence-failed", old.Name, "")
+	r.AwaitEvent(next, "fence-failed", old.Name, "")
 	if got := r.sh(next.Host, role); got != "slave" {
 		t.Fatalf("with no fence, the standby is %q", got)
 	}
@@ -35,7 +35,7 @@ promotable = true
 	r.Lab.Heal()
 	r.awaitOutput(next.Host, role, "master")
 	r.expectFencedBefore(old, "the standby was promoted", r.modified(next, "/run/role"))
-	r.must(r.AwaitHealthy(r.ctx()))
+	r.AwaitHealthy()
 	r.awaitOutput(old.Host, role, "slave")
 
 	r.sh(next.Host, "picket move db "+old.Name+" --yes")

@@ -28,17 +28,17 @@ func TestWithAfterAndEverywhereHoldThroughAMoveAndAFailover(t *testing.T) {
 		r.awaitRunning("app", n)
 		expectInOrder(n, "start", "proxy", "db", "app")
 	}
-	expectAllOn(r.a)
+	expectAllOn(r.A)
 
-	r.sh(r.a.Host, "picket move db b --yes")
-	expectAllOn(r.b)
-	expectInOrder(r.a, "stop", "app", "db")
+	r.Picket(r.A, "move", "db", "b")
+	expectAllOn(r.B)
+	expectInOrder(r.A, "stop", "app", "db")
 
-	r.b.Crash()
-	r.awaitEvent(r.a, "fenced", "b", "")
-	r.must(r.AwaitHealthy(r.ctx()))
-	expectAllOn(r.a)
-	r.awaitOutput(r.a.Host, "cd /run; echo *.up", "app.up db.up proxy.up")
+	r.B.Crash()
+	r.AwaitEvent(r.A, "fenced", "b", "")
+	r.AwaitHealthy()
+	expectAllOn(r.A)
+	r.awaitOutput(r.A.Host, "cd /run; echo *.up", "app.up db.up proxy.up")
 	for _, n := range r.Nodes[1:] {
 		r.awaitOutput(n.Host, "cd /run; echo *.up", "proxy.up")
 	}
@@ -55,7 +55,7 @@ unit = "app"
 kind = "systemd"
 unit = "app.service"
 `
-	out, err := r.a.Picket(r.ctx(), "check", r.sharedFile(r.Config()))
+	out, err := r.A.Picket(r.Ctx(), "check", r.sharedFile(r.Config()))
 	if err == nil {
 		t.Fatalf("it was accepted: %s", out)
 	}

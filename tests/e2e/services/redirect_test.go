@@ -24,7 +24,7 @@ import (
 func (r *rig) serve(h *lab.Host, port uint16, handler http.Handler) netip.AddrPort {
 	at := netip.AddrPortFrom(h.Addr(lab.LAN), port)
 	listener, err := h.Listen(at)
-	r.must(err)
+	r.Must(err)
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }()
 	r.Cleanup(func() { server.Close() })
@@ -35,7 +35,6 @@ func TestInteropHAProxyFollowsTheHealthEndpoint(t *testing.T) {
 	haproxy := repo.Program(t, "haproxy", "haproxy")
 	r := newRig(t, lab.Options{}, cluster.Options{})
 	r.Settings = `http = "0.0.0.0:7847"`
-	r.Services = cluster.EchoService("web", address, `prefer = ["a"]`)
 	r.start()
 	config := `global
 	maxconn 100
@@ -57,7 +56,7 @@ listen web
 	r.run(r.Client, haproxy, "-db", "-f", r.sharedFile(config))
 	awaitOnly := func(n *cluster.Node) {
 		t.Helper()
-		r.wait(func() error {
+		r.Wait(func() error {
 			for range 10 {
 				if got, err := r.fetch("127.0.0.1:8000", "/"); err != nil {
 					return err
@@ -68,12 +67,12 @@ listen web
 			return nil
 		})
 	}
-	awaitOnly(r.a)
-	r.sh(r.a.Host, "picket move web b --yes")
-	awaitOnly(r.b)
-	r.must(r.AwaitHealthy(r.ctx()))
-	r.b.Freeze()
-	awaitOnly(r.a)
+	awaitOnly(r.A)
+	r.Picket(r.A, "move", "web", "b")
+	awaitOnly(r.B)
+	r.AwaitHealthy()
+	r.B.Freeze()
+	awaitOnly(r.A)
 }
 
 func TestInteropResolverFollowsAFailoverThroughKnot(t *testing.T) {
@@ -82,7 +81,7 @@ func TestInteropResolverFollowsAFailoverThroughKnot(t *testing.T) {
 	r := newRig(t, lab.Options{}, cluster.Options{})
 	ns := labtest.AddHost(t, r.Lab, lab.HostSpec{Name: "ns", Networks: []lab.Network{lab.LAN}})
 	server, storage := ns.Addr(lab.LAN), t.TempDir()
-	r.must(os.WriteFile(filepath.Join(storage, "zone"), fmt.Appendf(nil, "$TTL 60\n@ SOA ns admin 1 60 60 60 1\n@ NS ns\nns A %v\n", server), 0o600))
+	r.Must(os.WriteFile(filepath.Join(storage, "zone"), fmt.Appendf(nil, "$TTL 60\n@ SOA ns admin 1 60 60 60 1\n@ NS ns\nns A %v\n", server), 0o600))
 	r.run(ns, knot, "-c", r.sharedFile(fmt.Sprintf(`server:
   listen: %v@53
   rundir: /run
@@ -116,7 +115,7 @@ forward-zone:
   forward-addr: %v
 `, server)))
 	resolve := func(name string) (string, error) {
-		conn, err := dialFrom(r.Client, "udp", "127.0.0.1:53")
+		conn, err := r.Client.Dial("udp", "127.0.0.1:53", time.Second)
 		if err != nil {
 			return "", err
 		}
@@ -129,11 +128,11 @@ forward-zone:
 	}
 	awaitResolves := func(name string, to *lab.Host) {
 		t.Helper()
-		r.awaitText("the resolver", to.Addr(lab.LAN).String(), func() (string, error) { return resolve(name) })
+		r.awaitExactly("the resolver", to.Addr(lab.LAN).String(), func() (string, error) { return resolve(name) })
 	}
 	awaitResolves("ns", ns)
 
-	r.must(r.WriteFile(cluster.ConfigDir+"/dns.secret", secret+"\n", 0o600))
+	r.Must(r.WriteFile(cluster.ConfigDir+"/dns.secret", secret+"\n", 0o600))
 	r.Services = fmt.Sprintf(`[service.web]
 prefer = ["a"]
 [[service.web.resource]]
@@ -146,15 +145,15 @@ secret_file = "/etc/picket/dns.secret"
 ttl = "1s"
 `, server)
 	r.start()
-	awaitResolves("web", r.a.Host)
-	r.a.Freeze()
-	awaitResolves("web", r.b.Host)
-	r.expectFencedBefore(r.a, "the name had moved", time.Now())
+	awaitResolves("web", r.A.Host)
+	r.A.Freeze()
+	awaitResolves("web", r.B.Host)
+	r.expectFencedBefore(r.A, "the name had moved", time.Now())
 
 	// The former holder leaves the record alone when it is back.
-	r.must(r.AwaitHealthy(r.ctx()))
+	r.AwaitHealthy()
 	time.Sleep(2 * time.Second) // longer than the TTL
-	if got, err := resolve("web"); got != r.b.Addr(lab.LAN).String() {
+	if got, err := resolve("web"); got != r.B.Addr(lab.LAN).String() {
 		t.Errorf("after a rejoined, the name is %s (%v)", got, err)
 	}
 }

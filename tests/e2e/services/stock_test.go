@@ -25,14 +25,14 @@ func (r *rig) sharedDisk() string {
 	}
 	open := func(path string) *os.File {
 		file, err := os.OpenFile(path, os.O_RDWR, 0)
-		r.must(err)
+		r.Must(err)
 		r.Cleanup(func() { file.Close() })
 		return file
 	}
 	number, err := unix.IoctlRetInt(int(open("/dev/loop-control").Fd()), unix.LOOP_CTL_GET_FREE)
-	r.must(err)
+	r.Must(err)
 	device := fmt.Sprintf("/dev/loop%d", number)
-	r.must(unix.IoctlLoopConfigure(int(open(device).Fd()), &unix.LoopConfig{
+	r.Must(unix.IoctlLoopConfigure(int(open(device).Fd()), &unix.LoopConfig{
 		Fd: uint32(open(image).Fd()), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR},
 	}))
 	return device
@@ -41,7 +41,7 @@ func (r *rig) sharedDisk() string {
 func TestInteropFilesystemNginxAndIPaddr2FailOverWithTheData(t *testing.T) {
 	repo.Program(t, "nginx", "nginx")
 	r := newRig(t, lab.Options{}, cluster.Options{Disks: []string{"/srv/web", "/var/log/nginx", "/var/lib/nginx"}})
-	r.must(r.WriteFile(cluster.ConfigDir+"/nginx.conf", `pid /run/nginx.pid;
+	r.Must(r.WriteFile(cluster.ConfigDir+"/nginx.conf", `pid /run/nginx.pid;
 error_log /var/log/nginx/error.log; # or the agent waits for nginx to close its standard error
 events {}
 http {
@@ -66,9 +66,9 @@ params = { configfile = "/etc/picket/nginx.conf" }
 kind = "ocf"
 agent = "ocf:heartbeat:IPaddr2"
 params = { ip = %q, cidr_netmask = 24 }
-`, r.sharedDisk(), vip)
+`, r.sharedDisk(), r.VIP)
 	r.start()
-	site, pages := vip.String()+":80", map[string]string{}
+	site, pages := r.VIP.String()+":80", map[string]string{}
 	expectServedBy := func(n *cluster.Node) {
 		t.Helper()
 		r.awaitPage(site, "/host", n.Name)
@@ -79,19 +79,17 @@ params = { ip = %q, cidr_netmask = 24 }
 		r.sh(n.Host, fmt.Sprintf("echo %s >/srv/web%s; sync -f /srv/web%[2]s", content, path))
 		pages[path] = content
 	}
-	expectServedBy(r.a)
+	expectServedBy(r.A)
 
-	r.a.Freeze()
-	expectServedBy(r.b)
-	r.expectFencedBefore(r.a, "b got the service", r.awaitEvent(r.b, "granted", "b", "").Time)
-	r.must(r.AwaitHealthy(r.ctx()))
+	r.A.Freeze()
+	expectServedBy(r.B)
+	r.expectFencedBefore(r.A, "b got the service", r.AwaitEvent(r.B, "granted", "b", "").Time)
+	r.AwaitHealthy()
 
-	r.sh(r.b.Host, "picket move web a --yes")
-	expectServedBy(r.a)
-	if left := r.sh(r.b.Host, "grep /dev/loop /proc/mounts || pgrep -x nginx || true"); left != "" {
+	r.Picket(r.B, "move", "web", "a")
+	expectServedBy(r.A)
+	if left := r.sh(r.B.Host, "grep /dev/loop /proc/mounts || pgrep -x nginx || true"); left != "" {
 		t.Errorf("left on b: %s", left)
 	}
-	if commands := r.b.BMC.Commands(); len(commands) > 0 {
-		t.Errorf("the move sent the BMC of b %+v", commands)
-	}
+	r.ExpectNotFenced(r.B)
 }

@@ -3,7 +3,6 @@ package services
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,28 +17,27 @@ import (
 
 func TestWatchShowsTheTokenThatTheProcessGets(t *testing.T) {
 	r := newRig(t, lab.Options{}, cluster.Options{})
-	r.Services = cluster.EchoService("web", address, `prefer = ["a"]`)
 	r.start()
-	stream, err := request(r.ctx(), r.b.Host, "unix", api.DefaultSocket, "/v1/watch")
-	r.must(err)
+	stream, err := request(r.Ctx(), r.B.Host, "unix", api.DefaultSocket, "/v1/watch")
+	r.Must(err)
 	defer stream.Body.Close()
 	lines := json.NewDecoder(stream.Body)
 	watchUntilOn := func(n *cluster.Node) uint64 {
 		t.Helper()
 		for {
 			var s cluster.Status
-			r.must(lines.Decode(&s))
+			r.Must(lines.Decode(&s))
 			if web := s.Services["web"]; web.Node == n.Name && web.State == "running" {
-				if answer := r.awaitAnswer(n); answer.Token != web.Token {
+				if answer := r.AwaitAnswer(n.Host); answer.Token != web.Token {
 					t.Errorf("the API shows token %d, and the process has %d", web.Token, answer.Token)
 				}
 				return web.Token
 			}
 		}
 	}
-	before := watchUntilOn(r.a)
-	r.a.Crash()
-	if after := watchUntilOn(r.b); after <= before {
+	before := watchUntilOn(r.A)
+	r.A.Crash()
+	if after := watchUntilOn(r.B); after <= before {
 		t.Errorf("the token went from %d to %d", before, after)
 	}
 }
@@ -57,31 +55,26 @@ func freezeScheduler(t *testing.T, guarded bool) {
 	for _, n := range r.Nodes {
 		n.Fence = ""
 	}
-	read := func(name string) string {
-		text, err := os.ReadFile(repo.Path(t, example, name))
-		r.must(err)
-		return string(text)
-	}
 	db, connection := pgtest.Start(t)
-	_, err := db.Exec(read("schema.sql") + "INSERT INTO jobs (customer) SELECT 'customer ' || n FROM generate_series(1, 10000) n")
-	r.must(err)
+	_, err := db.Exec(repo.Read(t, example, "schema.sql") + "INSERT INTO jobs (customer) SELECT 'customer ' || n FROM generate_series(1, 10000) n")
+	r.Must(err)
 	ask := func(query string) (answer string, err error) {
 		err = db.QueryRow(query).Scan(&answer)
 		return answer, err
 	}
 	await := func(query string) {
 		t.Helper()
-		r.awaitText(query, "true", func() (string, error) { return ask(query) })
+		r.awaitExactly(query, "true", func() (string, error) { return ask(query) })
 	}
 	const duplicates = "SELECT count(*) > count(DISTINCT job) FROM dispatches"
 
-	file := read("picket.toml")
+	file := repo.Read(t, example, "picket.toml")
 	r.Services = file[strings.Index(file, "[service."):strings.Index(file, "command =")] +
 		fmt.Sprintf(`command = ["billing", "-database", %q, "-pace=20ms", "-unguarded=%t"]`, connection, !guarded)
 	r.start()
 	await("SELECT count(*) >= 5 FROM dispatches")
 	name, err := ask("SELECT node FROM dispatches")
-	r.must(err)
+	r.Must(err)
 	old := r.Node(name)
 	scheduler := r.sh(old.Host, "pgrep -x billing")
 	r.sh(old.Host, "kill -STOP "+scheduler)
@@ -96,11 +89,11 @@ func freezeScheduler(t *testing.T, guarded bool) {
 		await(duplicates)
 	}
 	old.Process(cluster.Daemon).Signal(syscall.SIGCONT)
-	r.must(r.AwaitHealthy(r.ctx()))
+	r.AwaitHealthy()
 	r.awaitOutput(old.Host, "pgrep -x billing", "")
 	if twice, err := ask(duplicates); guarded && twice != "false" {
 		t.Errorf("a job was dispatched twice: %s, %v", twice, err)
 	}
 	await("SELECT max(job) = count(DISTINCT job) FROM dispatches")
-	r.expectNobodyFenced()
+	r.ExpectNotFenced(r.Nodes...)
 }

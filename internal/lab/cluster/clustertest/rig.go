@@ -5,6 +5,7 @@ package clustertest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -25,7 +26,7 @@ type Setup struct {
 	Fence     string // more keys for each node's fence device
 }
 
-// Rig is a healthy cluster whose service "web" runs on A, under a client's eyes.
+// Rig is a cluster whose service "web" starts on A, under a client's eyes.
 type Rig struct {
 	*testing.T
 	*cluster.Cluster
@@ -35,8 +36,7 @@ type Rig struct {
 	First lab.Answer // what the expectations compare with
 }
 
-// Start makes the test parallel and returns its rig. However the test goes on,
-// it fails if two hosts ever hold the address.
+// Start makes the test parallel and returns its rig once that is healthy.
 func Start(t *testing.T, s Setup) *Rig {
 	t.Helper()
 	t.Parallel()
@@ -55,7 +55,9 @@ func Start(t *testing.T, s Setup) *Rig {
 	return r
 }
 
-// New gives a cluster that is yet to start the service, at address, and its client.
+// New returns the rig of a cluster that is yet to start. It sets Services to
+// "web" at address, which the test may replace. However the test goes on, it
+// fails if two hosts ever hold the address.
 func New(t *testing.T, c *cluster.Cluster, address netip.Prefix) *Rig {
 	t.Helper()
 	r := &Rig{T: t, Cluster: c, A: c.Nodes[0], B: c.Nodes[1], VIP: address.Addr()}
@@ -85,6 +87,12 @@ func (r *Rig) Picket(n *cluster.Node, args ...string) string {
 	return out
 }
 
+// Wait polls until ready returns nil.
+func (r *Rig) Wait(ready func() error) {
+	r.Helper()
+	r.Must(r.Lab.Wait(r.Ctx(), ready))
+}
+
 // AwaitHealthy waits until every node reports a healthy cluster.
 func (r *Rig) AwaitHealthy() {
 	r.Helper()
@@ -102,18 +110,36 @@ func (r *Rig) AwaitStatus(n *cluster.Node, want func(cluster.Status) bool) clust
 // AwaitText waits until what read returns holds the text.
 func (r *Rig) AwaitText(want string, read func() string) {
 	r.Helper()
-	r.Must(r.Lab.Wait(r.Ctx(), func() error {
+	r.Wait(func() error {
 		if got := read(); !strings.Contains(got, want) {
 			return fmt.Errorf("%q is not in:\n%s", want, got)
 		}
 		return nil
-	}))
+	})
 }
 
 // AwaitSaying waits until a command prints the text, whatever its exit status.
 func (r *Rig) AwaitSaying(want string, n *cluster.Node, args ...string) {
 	r.Helper()
 	r.AwaitText(want, func() string { return fmt.Sprint(n.Picket(r.Ctx(), args...)) })
+}
+
+// AwaitEvent returns the first event in the history on asked that is of the
+// kind, is about that node, and holds the text.
+func (r *Rig) AwaitEvent(asked *cluster.Node, kind, node, text string) (event cluster.Event) {
+	r.Helper()
+	r.Wait(func() error {
+		events, err := asked.History(r.Context())
+		i := slices.IndexFunc(events, func(e cluster.Event) bool {
+			return e.Kind == kind && e.Node == node && strings.Contains(e.Text, text)
+		})
+		if i < 0 {
+			return errors.Join(err, fmt.Errorf("no %s event of %s with %q in %+v", kind, node, text, events))
+		}
+		event = events[i]
+		return nil
+	})
+	return event
 }
 
 // AwaitAnswer waits until one of the hosts, or any, answers the client.
@@ -148,8 +174,8 @@ func (r *Rig) AwaitStopped(n *cluster.Node) {
 func (r *Rig) OutlastTolerance() { time.Sleep(r.Tolerance + time.Second) }
 
 // ExpectMoved waits until b serves the client, under a larger token that its
-// status also reports.
-func (r *Rig) ExpectMoved() {
+// status also reports, and returns that answer.
+func (r *Rig) ExpectMoved() lab.Answer {
 	r.Helper()
 	answer := r.AwaitAnswer(r.B.Host)
 	if answer.Token <= r.First.Token {
@@ -159,15 +185,28 @@ func (r *Rig) ExpectMoved() {
 		web := s.Services["web"]
 		return web.Node == r.B.Name && web.State == "running" && web.Token == answer.Token
 	})
+	return answer
 }
 
-// ExpectFencedTakeover is ExpectMoved, with a's power off before b had the address.
+// ExpectFencedTakeover is ExpectMoved, and ExpectHeldOnlyAfter the BMC of a.
 func (r *Rig) ExpectFencedTakeover() {
 	r.Helper()
 	r.ExpectMoved()
-	off, ok := r.A.BMC.PoweredOff(r.First.At)
-	if !ok {
-		r.Fatalf("b took over, but the BMC of a recorded only %+v", r.A.BMC.Commands())
+	r.ExpectHeldOnlyAfter(r.A.BMC)
+}
+
+// Device is a fence device's own record of when it left its node without power.
+type Device interface {
+	PoweredOff(since time.Time) (time.Time, bool)
+}
+
+// ExpectHeldOnlyAfter checks that b had the address only after the device had
+// cut the power of a, and that b was not fenced.
+func (r *Rig) ExpectHeldOnlyAfter(device Device) {
+	r.Helper()
+	off, cut := device.PoweredOff(r.First.At)
+	if !cut {
+		r.Fatal("b took over, and the power of a was never cut")
 	}
 	for _, hold := range r.Lab.Holds(r.VIP) {
 		if hold.Host == r.B.Host && !hold.From.After(off) {
@@ -175,6 +214,14 @@ func (r *Rig) ExpectFencedTakeover() {
 		}
 	}
 	r.ExpectNotFenced(r.B)
+}
+
+// ExpectNoTakeover ends the test if the address ever had a second holder.
+func (r *Rig) ExpectNoTakeover() {
+	r.Helper()
+	if holds := r.Lab.Holds(r.VIP); len(holds) != 1 {
+		r.Fatalf("the address was taken over: %v", holds)
+	}
 }
 
 // ExpectNotFenced checks that the BMCs of the nodes were sent no command.
@@ -187,15 +234,22 @@ func (r *Rig) ExpectNotFenced(nodes ...*cluster.Node) {
 	}
 }
 
-// ExpectUndisturbed checks that the process that gave First has answered every
-// question since, and that nobody was ever fenced.
-func (r *Rig) ExpectUndisturbed() {
+// ExpectSteadySince checks that the process that gave an answer has answered
+// every question since.
+func (r *Rig) ExpectSteadySince(answer lab.Answer) {
 	r.Helper()
 	r.AwaitAnswer()
-	answers := r.Probe.Since(r.First.At)
+	answers := r.Probe.Since(answer.At)
 	if servers := answers.Servers(); len(servers) != 1 || answers.Lost() > 0 {
 		r.Errorf("the client lost %d questions, and was answered by %+v", answers.Lost(), servers)
 	}
+}
+
+// ExpectUndisturbed checks that all is steady since First, and that nobody was
+// ever fenced.
+func (r *Rig) ExpectUndisturbed() {
+	r.Helper()
+	r.ExpectSteadySince(r.First)
 	if holds := r.Lab.Holds(r.VIP); !holds[len(holds)-1].From.Before(r.First.At) || !holds[len(holds)-1].Until.IsZero() {
 		r.Errorf("the address did not stay put: %v", holds)
 	}
