@@ -72,6 +72,8 @@ func show[T any](a *app, value T, prose func(T)) error {
 	return encoder.Encode(value)
 }
 
+const maxAnswer = 1024 // bytes
+
 // confirm returns nil only if the operator says yes.
 func (a *app) confirm(ctx context.Context, format string, args ...any) error {
 	if a.yes {
@@ -80,7 +82,7 @@ func (a *app) confirm(ctx context.Context, format string, args ...any) error {
 	fmt.Fprint(a.errOut, report.Text(fmt.Sprintf(format, args...)), " [y/N] ")
 	answers := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(io.LimitReader(a.in, 1024)).ReadString('\n') // no line is no answer
+		line, _ := bufio.NewReader(io.LimitReader(a.in, maxAnswer)).ReadString('\n') // no line is no answer
 		answers <- line
 	}()
 	var answer string

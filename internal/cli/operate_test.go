@@ -97,7 +97,7 @@ func TestPromoteShowsTheStakesFirst(t *testing.T) {
 	r := start(t, apitest.Database("db"))
 	r.refused("promote db b --accept-data-loss --yes", "a still holds db")
 	loseTheCurrentCopy(r)
-	r.refused("promote db b --yes", "position 0/3000060", "Writes that reached a but not b", "add --accept-data-loss")
+	r.refused("promote db b --yes", "yes        nothing since it was active\n", "position 0/3000060", "Writes that reached a but not b", "add --accept-data-loss")
 	r.refused("promote db b --accept-data-loss", "no answer")
 }
 

@@ -228,7 +228,10 @@ func (a *app) printStakes(v *api.View, held *ledger.Service, node string) {
 	for _, name := range v.Model.Unit(held.Name).Nodes {
 		r, reported := held.Replicas[name]
 		position := fmt.Sprintf("timeline %d, position %X/%X", r.Epoch, r.Offset>>32, uint32(r.Offset))
-		if !reported || r.Empty {
+		if name == held.Last && r.After < held.Token {
+			// A holder does not report, so its last word is from before all its writes.
+			position, r.Detail = "nothing since it was active", ""
+		} else if !reported || r.Empty {
 			position = either(reported, "no data", "nothing")
 		}
 		rows = append(rows, []string{name, either(slices.Contains(held.InSync, name), "yes", "not known"), position, r.Detail})
