@@ -1,4 +1,4 @@
-// Package why blocks a service under the real daemons, asks `picket why`, and runs
-// the command that it prints. It also runs them on files as people save them. A
-// client on the network judges the result.
+// Package why does as Picket tells an operator to, under the real daemons: it runs
+// the command that `picket why` prints and the examples in the help. It also runs
+// them on files as people save them. A client on the network judges the result.
 package why

@@ -42,7 +42,12 @@ func (r *rig) must(err error) {
 // shell runs a line as an operator who answers yes.
 func (r *rig) shell(line string) {
 	r.Helper()
-	out, err := r.b.Output(labtest.Context(r.T), lab.Program{Argv: []string{"sh", "-c", line}, Stdin: "yes\n"})
+	r.shellOn(r.b.Host, line)
+}
+
+func (r *rig) shellOn(h *lab.Host, line string) {
+	r.Helper()
+	out, err := h.Output(labtest.Context(r.T), lab.Program{Argv: []string{"sh", "-c", line}, Stdin: "yes\n"})
 	r.Logf("$ %s\n%s", line, out)
 	r.must(err)
 }
@@ -227,15 +232,21 @@ func TestWhyNamesTheCauseAndItsCommandUnblocks(t *testing.T) {
 	}
 }
 
+// outdateB drains b, and writes to the database on a.
+func (r *rig) outdateB() {
+	r.Helper()
+	r.shell("picket drain b")
+	// A commit returns only once the cluster has stopped counting on b.
+	_, err := pgtest.SQL(labtest.Context(r.T), r.a, "CREATE TABLE only_on_a ()")
+	r.must(err)
+}
+
 func TestWhyOffersAStaleCopyOfADatabase(t *testing.T) {
 	t.Parallel()
 	c := pgtest.NewCluster(t, lab.Options{}, options)
 	r := newRig(t, c.Cluster)
 	c.Create(t)
-	r.shell("picket drain b")
-	// A commit returns only once the cluster has stopped counting on b.
-	_, err := pgtest.SQL(labtest.Context(t), r.a, "CREATE TABLE only_on_a ()")
-	r.must(err)
+	r.outdateB()
 	r.a.Crash()
 	r.why("db", "a: it is fenced")
 	r.shell("picket undrain b; true")
