@@ -55,8 +55,10 @@ func unformed(t testing.TB, names ...string) *cluster {
 }
 
 // formed returns a cluster of a, b and w with leases and a leader.
-func formed(t testing.TB) *cluster {
-	c := unformed(t, "a", "b", "w")
+func formed(t testing.TB) *cluster { return formedOf(t, "a", "b", "w") }
+
+func formedOf(t testing.TB, names ...string) *cluster {
+	c := unformed(t, names...)
 	for _, name := range c.names {
 		c.start(name)
 	}

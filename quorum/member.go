@@ -6,6 +6,8 @@ package quorum
 import (
 	"time"
 
+	pb "go.etcd.io/raft/v3/raftpb"
+
 	"github.com/picket-ha/picket/internal/clock"
 	"github.com/picket-ha/picket/quorum/lease"
 	"github.com/picket-ha/picket/quorum/ledger"
@@ -71,6 +73,7 @@ type Member struct {
 	furthest ledger.Index
 	seating  seating
 	leading  election
+	gathered []*pb.Entry // proposals that wait for the commit under way
 
 	words, seats, wanted lane
 	orders               []*order
@@ -195,6 +198,7 @@ func (m *Member) Step(now clock.Instant) clock.Instant {
 	m.words.ops = m.ownWords(now)
 	m.seats.ops = m.voterChange(now)
 	next = min(next, m.elect(now), m.propose(now))
+	m.appendGathered()
 	if m.advance(now) {
 		return now
 	}
@@ -245,7 +249,7 @@ func (m *Member) review(now clock.Instant) {
 	m.reroute(view.Peers)
 }
 
-// smallCluster is the size up to which heartbeats are too few to be worth saving.
+// smallCluster is the size up to which messages are too few to be worth saving.
 const smallCluster = 5
 
 // busy reports whether to beat at the fast pace. Where it is cheap a node does

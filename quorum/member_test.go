@@ -33,6 +33,23 @@ func TestLosingTheLeaderAddsLittleToAVerdict(t *testing.T) {
 	}
 }
 
+func TestAccusationsInALargeClusterShareTheirMessages(t *testing.T) {
+	names := strings.Split("abcdefghijklmnopqrst", "")
+	c := formedOf(t, names...)
+	silent, sent := c.follower().Name(), 0
+	c.drop = func(from string, p Packet) bool {
+		if p.Envelope.Raft != nil {
+			sent++
+		}
+		return from == silent || p.To == silent
+	}
+	s := c.state("c")
+	c.await("all accusations", func() bool { return len(s.Accusers(s.Member(silent))) == len(names)-1 })
+	if each := sent / len(names); each > 2*len(names) { // one by one, each would take four
+		t.Errorf("%d accusations took %d messages for each voter", len(names)-1, each)
+	}
+}
+
 func TestCondemnedNodeHasNoLeaseUntilItJoins(t *testing.T) {
 	c := formed(t)
 	c.isolate("a")

@@ -17,7 +17,7 @@ func (m *Member) receiveRaft(from ledger.ID, data []byte) {
 	}
 	switch msg.GetType() {
 	case pb.MsgProp:
-		if len(msg.GetEntries()) == 0 {
+		if len(msg.GetEntries()) == 0 || m.gather(msg) {
 			return
 		}
 	case pb.MsgHeartbeat:
@@ -108,6 +108,9 @@ func (m *Member) persist(msg *pb.Message) {
 		r.hard = &pb.HardState{Term: msg.Term, Vote: msg.Vote, Commit: msg.Commit}
 	}
 	w := store.Write{Entries: msg.GetEntries(), Snapshot: msg.GetSnapshot(), Replace: msg.GetSnapshot() != nil}
+	if n := len(w.Entries); n > 0 {
+		r.appended = w.Entries[n-1].GetIndex()
+	}
 	// A new commit index alone is not worth a sync: it goes with the next write.
 	if voted || len(w.Entries) > 0 || w.Replace {
 		w.HardState = r.hard

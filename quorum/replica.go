@@ -27,6 +27,7 @@ type replica struct {
 	state               *ledger.State
 	term                uint64 // of the entry at state.Index
 	hard                *pb.HardState
+	appended            uint64 // the last entry that was sent to the disk
 
 	// Most steps are a heartbeat's and leave Raft alone, so it is asked only after a change.
 	stirred bool
