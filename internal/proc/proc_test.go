@@ -89,6 +89,10 @@ func TestWholeSessionIsKilled(t *testing.T) {
 			} else if err := KillRecorded(ctx, c.RecordDir); err != nil {
 				t.Fatal(err)
 			}
+			if _, alive := running(t, pid); alive && by == "record" {
+				t.Error("KillRecorded returned while a descendant lives")
+				cancel()
+			}
 			if err := <-done; err == nil || errors.Is(err, context.Canceled) != (by == "context") {
 				t.Errorf("got %v", err)
 			}

@@ -74,7 +74,7 @@ func (m mutant) writeOverlay(dir string) (string, error) {
 
 // firstFailure runs a package's tests. Code that does not build is an error, not a catch.
 func firstFailure(pkg string, flags ...string) (string, error) {
-	out, err := exec.Command("go", slices.Concat([]string{"test", "-json", "-failfast", "-vet=off"}, flags, []string{"./" + pkg})...).Output()
+	out, err := exec.Command("go", slices.Concat([]string{"test", "-json", "-failfast", "-vet=off", "-timeout=2m"}, flags, []string{"./" + pkg})...).Output()
 	var printed strings.Builder
 	for line := range bytes.Lines(out) {
 		var event struct{ Action, Test, Output string }

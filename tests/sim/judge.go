@@ -75,12 +75,16 @@ func (d *daemon) wants(service string) bool {
 
 // commands is called when a daemon sends a power command.
 func (j *judge) commands(d *daemon, target *host, on bool) {
+	m := d.member.State().Member(target.name)
+	if m == nil || m.Power.Executor != d.name {
+		j.breaks("one executor: %s switches %s out of turn", d.name, target.name)
+		return
+	}
 	if on {
 		return
 	}
 	j.disturbed(d.name + " powers " + target.name + " off")
-	m := d.member.State().Member(target.name)
-	if m == nil || !m.Condemned() {
+	if !m.Condemned() {
 		j.breaks("no majority, no action: %s powers %s off without a verdict", d.name, target.name)
 		return
 	}

@@ -22,8 +22,12 @@ type scene struct {
 
 // play runs the story with several timings. Without levels, each node has a BMC.
 func play(t *testing.T, story func(scene), levels ...[]config.Device) {
+	playWith(t, []string{"n1", "n2"}, []string{"w"}, story, levels)
+}
+
+func playWith(t *testing.T, nodes, witnesses []string, story func(scene), levels [][]config.Device) {
 	for seed := range uint64(5) {
-		c := Cluster(tolerance, []string{"n1", "n2"}, []string{"w"})
+		c := Cluster(tolerance, nodes, witnesses)
 		if levels != nil {
 			c.Nodes[0].Levels, c.Nodes[1].Levels = levels, levels
 		}
@@ -115,6 +119,19 @@ func TestFrozenHolderIsNotReplacedUntilItReadsOff(t *testing.T) {
 		s.wait(30)
 		s.expect("web has moved", s.runsOnN2())
 	})
+}
+
+func TestAttemptThatNeverEndsIsTakenOver(t *testing.T) {
+	playWith(t, names("n", 3), nil, func(s scene) {
+		s.n1.bmc.login = time.Hour
+		s.n1.crash()
+		s.wait(3)
+		s.n1.bmc.login = 0
+		s.wait(20)
+		s.expect("the first executor is given its time", !s.happened(ledger.Fenced))
+		s.wait(40)
+		s.expect("the next has fenced n1, and web runs", s.happened(ledger.Fenced) && s.state().Service("web").Hold.Running)
+	}, nil)
 }
 
 func TestNodeThatCannotStopDoesNotRejoin(t *testing.T) {
