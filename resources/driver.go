@@ -123,11 +123,11 @@ type Peer struct {
 // Host is what a driver may know of its surroundings. The functions are safe
 // for concurrent use and never block.
 type Host struct {
-	Cluster, Node, Service string
-	Resource               string // unique within the service
-	RunDir                 string // the resource's own; survives the daemon, not a reboot
-	StateDir               string // the resource's own; survives a reboot
-	Log                    *slog.Logger
+	Node, Service string
+	Resource      string // unique within the service
+	RunDir        string // the resource's own; survives the daemon, not a reboot
+	StateDir      string // the resource's own; survives a reboot
+	Log           *slog.Logger
 
 	Peers     func() []Peer // this node included
 	Tolerance func() time.Duration

@@ -17,15 +17,15 @@ import (
 // Options are the Runner's surroundings. The functions must be safe for
 // concurrent use and never block.
 type Options struct {
-	Cluster, Node string
-	RunDir        string // survives the daemon, not a reboot
-	StateDir      string // survives a reboot
-	Kinds         func(name string) (Kind, bool)
-	Peers         func(service string) []Peer
-	Tolerance     func() time.Duration
-	LeaseUntil    func() clock.Instant
-	Report        func(Report)
-	Log           *slog.Logger
+	Node       string
+	RunDir     string // survives the daemon, not a reboot
+	StateDir   string // survives a reboot
+	Kinds      func(name string) (Kind, bool)
+	Peers      func(service string) []Peer
+	Tolerance  func() time.Duration
+	LeaseUntil func() clock.Instant
+	Report     func(Report)
+	Log        *slog.Logger
 }
 
 // Runner brings each service on this node to its Goal, and keeps it there.

@@ -63,7 +63,7 @@ func (s *service) newUnit(index int, res Resource) *unit {
 		return u
 	}
 	host := Host{
-		Cluster: opts.Cluster, Node: opts.Node, Service: s.name, Resource: res.Name,
+		Node: opts.Node, Service: s.name, Resource: res.Name,
 		RunDir:     resourceDir(opts.RunDir, s.name, res.Name),
 		StateDir:   resourceDir(opts.StateDir, s.name, res.Name),
 		Log:        opts.Log.With("service", s.name, "resource", res.Name),

@@ -88,7 +88,7 @@ func (n *node) look(now clock.Instant, last *api.View) *api.View {
 	}
 	health := n.loop.Health()
 	v := &api.View{
-		Node: n.name, Version: version.String(), ConfigFile: n.ConfigFile, StateDir: n.StateDir, Started: n.started,
+		Node: n.name, Version: version.String(), ConfigFile: n.ConfigFile, Started: n.started,
 		Troubles: n.control.Troubles(), Peers: map[string]api.Peer{},
 		Quorate: n.member.HearsMajority(now), Lease: max(n.member.LeaseUntil().Sub(now), 0), Leader: n.member.Leader(now),
 		LongestPause: health.LongestPause, LongestSync: health.LongestSync,

@@ -128,7 +128,7 @@ func (n *node) assemble(saved store.Saved) (err error) {
 		return errors.New(n.member.Retired())
 	}
 	n.runner, err = resources.NewRunner(resources.Options{
-		Cluster: n.config.Cluster.Name, Node: n.name, RunDir: n.boot.path, StateDir: n.StateDir,
+		Node: n.name, RunDir: n.boot.path, StateDir: n.StateDir,
 		Kinds: builtin.Lookup, Peers: n.peers, LeaseUntil: n.leaseUntil, Log: n.log,
 		Tolerance: func() time.Duration { return n.inForce().Cluster.Tolerance },
 		Report:    func(r resources.Report) { n.loop.Do(func(clock.Instant) { n.control.Report(r) }) },

@@ -2,12 +2,12 @@ package node
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -73,34 +73,18 @@ func parse(c ledger.Config) (*config.Config, error) {
 
 // findSelf returns the node that was named, or else the one that this host is.
 func findSelf(c *config.Config, name string) (string, error) {
-	var all, byAddress []string
-	host, _ := os.Hostname()
-	short, _, _ := strings.Cut(host, ".")
+	if self := cmp.Or(name, catalog.ThisNode(c)); c.Node(self) != nil {
+		return self, nil
+	}
+	var all []string
 	for _, n := range c.Nodes {
-		if n.Name == name || name == "" && (strings.EqualFold(n.Name, host) || strings.EqualFold(n.Name, short)) {
-			return n.Name, nil
-		}
 		all = append(all, n.Name)
-		if slices.ContainsFunc(n.Addresses, isLocal) {
-			byAddress = append(byAddress, n.Name)
-		}
 	}
-	switch {
-	case name != "":
+	if name != "" {
 		return "", fmt.Errorf("the configuration has no node %q; give --node one of %s (a witness runs picket-witness instead)", name, strings.Join(all, ", "))
-	case len(byAddress) != 1:
-		return "", fmt.Errorf("neither this host's name, %q, nor its addresses tell which node it is; give --node one of %s", host, strings.Join(all, ", "))
 	}
-	return byAddress[0], nil
-}
-
-func isLocal(address string) bool {
-	host, _, _ := net.SplitHostPort(address)
-	own, _ := net.InterfaceAddrs()
-	return slices.ContainsFunc(own, func(a net.Addr) bool {
-		subnet, ok := a.(*net.IPNet)
-		return ok && subnet.IP.Equal(net.ParseIP(host))
-	})
+	host, _ := os.Hostname()
+	return "", fmt.Errorf("neither this host's name, %q, nor its addresses tell which node it is; give --node one of %s", host, strings.Join(all, ", "))
 }
 
 // keyring is the keys in the node's key file.

@@ -37,7 +37,9 @@ func (p *planner) barsUnit(u *Unit, node string, why purpose) *Obstacle {
 	if m == nil {
 		return obstacle(CauseAbsent, "it has no vote yet").advise("start picketd on %s", node)
 	}
-	if err := p.state.MayHold(m); err != nil {
+	if err := p.state.MayHold(m); err != nil && m.Up() && m.Presence == ledger.Present {
+		return obstacle(CauseAbsent, "%v", err).advise("wait; this passes by itself")
+	} else if err != nil {
 		return obstacle(CauseAbsent, "%v", err).advise("bring %s back, with picketd running", node)
 	}
 	if err := v.MayServe(node); err != nil {

@@ -17,7 +17,6 @@ type View struct {
 	Node       string
 	Version    string
 	ConfigFile string
-	StateDir   string
 	Started    time.Time
 
 	// State is nil until the node has a ledger, and Waiting then says why. Model
