@@ -14,7 +14,7 @@ SIMULATE = $(GOTEST) ./tests/sim -run Seeds -timeout 0 -v -seeds
 # Debian keeps the servers that tests start off an ordinary user's PATH.
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: build demo test test-interop soak mutants bench lint modules clean
+.PHONY: build demo test test-interop soak soak-lab soak-seeds mutants bench lint modules clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -31,10 +31,16 @@ test-interop: modules
 	@.ci/install test interop
 	$(GOTEST) -tags interop -run '^TestInterop' -p 1 -timeout 60m $(TESTFLAGS) $(PKGS)
 
+# The lab mostly waits, and the simulator only computes, so they run side by side.
 soak: modules
 	@.ci/install test
+	@$(MAKE) --no-print-directory -j2 soak-lab $(if $(filter ./...,$(PKGS)),soak-seeds)
+
+soak-lab:
 	$(GOTEST) -tags soak -run '^TestSoak' -p 1 -timeout 0 -v $(TESTFLAGS) $(PKGS)
-	$(if $(filter ./...,$(PKGS)),$(SIMULATE) 1000000)
+
+soak-seeds:
+	nice $(SIMULATE) 1000000
 
 mutants:
 	go run ./tests/mutants

@@ -8,16 +8,8 @@ import (
 	"time"
 )
 
-const busyLoop = "while :; do :; done"
-
 // BurnCPU runs that many busy loops on the host until stop, or its death.
-func (h *Host) BurnCPU(loops int) (stop func()) { return h.hog(loops, busyLoop) }
-
-// BurnIdleCPU is BurnCPU with loops that yield to every other process.
-func (h *Host) BurnIdleCPU(loops int) (stop func()) {
-	// Where the kernel shares time out by session, the session must yield too.
-	return h.hog(loops, "echo 19 >/proc/self/autogroup; chrt --idle --pid 0 $$ && "+busyLoop)
-}
+func (h *Host) BurnCPU(loops int) (stop func()) { return h.hog(loops, "while :; do :; done") }
 
 // ChurnMemory has the host take, write and give back that many MiB over and
 // over until stop, or its death.

@@ -139,7 +139,7 @@ func TestDriftedFileIsReportedAndNeverMakesASecondOwner(t *testing.T) {
 	r.Must(r.Install(r.Ctx()))
 	r.Must(r.B.WriteFile(cluster.ConfigFile, drifted, 0o644))
 	r.Must(r.Enable())
-	r.awaitLog(r.A.Host, "the configuration on b differs")
+	r.AwaitText("the configuration on b differs", r.A.Log)
 	if holds := r.Lab.Holds(r.VIP); len(holds) > 0 {
 		t.Errorf("the address is up already: %v", holds)
 	}

@@ -86,16 +86,6 @@ func (r *rig) awaitRecovery() *cluster.Node {
 	return r.Node(r.AwaitAnswer().Host)
 }
 
-func (r *rig) awaitLog(h *lab.Host, text string) {
-	r.Helper()
-	r.Must(r.Lab.Wait(r.Ctx(), func() error {
-		if !strings.Contains(h.Log(), text) {
-			return fmt.Errorf("the log of %s lacks %q", h.Name, text)
-		}
-		return nil
-	}))
-}
-
 // daemonOf names the program that makes h a member.
 func daemonOf(c *cluster.Cluster, h *lab.Host) string {
 	if h == c.Witness {

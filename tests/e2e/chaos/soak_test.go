@@ -19,7 +19,6 @@ import (
 var (
 	faultCount = flag.Int("faults", 1000, "how many random faults to do")
 	duration   = flag.Duration("duration", time.Hour, "how long to provoke a false fence")
-	yield      = flag.Bool("yield", false, "other work loads the cores, so burn only the time that it leaves")
 )
 
 func TestSoakRandomFaultsKeepThePromises(t *testing.T) { randomFaults(t, *faultCount, 8) }
@@ -35,11 +34,7 @@ func TestSoakLoadLossAndPausesFenceNobody(t *testing.T) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	r := newRig(t, 1, cluster.Options{}, "").start()
 	history := r.history()
-	if *yield {
-		defer r.Client.BurnIdleCPU(runtime.NumCPU())()
-	} else {
-		defer r.Client.BurnCPU(2 * runtime.NumCPU())()
-	}
+	defer r.Client.BurnCPU(2 * runtime.NumCPU())()
 	r.Lab.LoseEverywhere(5)
 
 	var pauses, full, overshot, runnable int
