@@ -13,25 +13,35 @@ import (
 // gatherLimit bounds the entries that wait. One that is dropped is proposed again.
 const gatherLimit = 256
 
+// gathering is the proposals that wait, and the entry whose commit they wait for.
+type gathering struct {
+	entries []*pb.Entry
+	after   uint64
+}
+
 // gather takes another member's proposal, or reports that Raft is to have it now.
 func (m *Member) gather(proposal *pb.Message) bool {
 	if len(m.log.state.Members) <= smallCluster || m.log.basicStatus().RaftState != raft.StateLeader {
 		return false
 	}
-	if len(m.gathered) < gatherLimit {
-		m.gathered = append(m.gathered, proposal.GetEntries()...)
+	g := &m.gathered
+	if len(g.entries) == 0 {
+		g.after = m.log.appended
+	}
+	if len(g.entries) < gatherLimit {
+		g.entries = append(g.entries, proposal.GetEntries()...)
 	}
 	return true
 }
 
-// appendGathered passes the proposals on, unless a commit is still under way.
+// appendGathered passes the proposals on, unless that commit is still under way.
 func (m *Member) appendGathered() {
-	if len(m.gathered) == 0 {
+	if len(m.gathered.entries) == 0 {
 		return
 	}
-	if status := m.log.basicStatus(); status.RaftState == raft.StateLeader && status.GetCommit() < m.log.appended {
+	if status := m.log.basicStatus(); status.RaftState == raft.StateLeader && status.GetCommit() < m.gathered.after {
 		return
 	}
-	_ = m.log.stir().Step(&pb.Message{Type: pb.MsgProp.Enum(), From: new(uint64(m.id)), Entries: m.gathered})
-	m.gathered = nil
+	_ = m.log.stir().Step(&pb.Message{Type: pb.MsgProp.Enum(), From: new(uint64(m.id)), Entries: m.gathered.entries})
+	m.gathered = gathering{}
 }

@@ -6,8 +6,6 @@ package quorum
 import (
 	"time"
 
-	pb "go.etcd.io/raft/v3/raftpb"
-
 	"github.com/picket-ha/picket/internal/clock"
 	"github.com/picket-ha/picket/quorum/lease"
 	"github.com/picket-ha/picket/quorum/ledger"
@@ -73,7 +71,7 @@ type Member struct {
 	furthest ledger.Index
 	seating  seating
 	leading  election
-	gathered []*pb.Entry // proposals that wait for the commit under way
+	gathered gathering
 
 	words, seats, wanted lane
 	orders               []*order

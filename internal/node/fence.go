@@ -116,12 +116,17 @@ func (f *fencer) pass(order control.PowerOrder, allowed func() error) control.Po
 	result := control.PowerResult{Target: order.Target}
 	var answers []agents.Answer
 	var err error
+	beforeCommand := func() error {
+		refusal := allowed()
+		result.Sent = result.Sent || refusal == nil
+		return refusal
+	}
 	if order.Action == control.On {
-		answers, err = f.PowerOn(f.ctx, allowed)
+		answers, err = f.PowerOn(f.ctx, beforeCommand)
 		result.Done = err == nil
 	} else {
 		var proof agents.ConfirmedOff
-		proof, answers, err = f.PowerOff(f.ctx, allowed)
+		proof, answers, err = f.PowerOff(f.ctx, beforeCommand)
 		if result.Done = proof.Covers(order.Target); result.Done {
 			for _, d := range f.levels[answers[len(answers)-1].Level-1] {
 				result.Devices = append(result.Devices, d.Digest)

@@ -159,6 +159,7 @@ type EndTurn struct {
 	Target string
 	Power  Power
 	Done   bool   // the power is as was ordered
+	Unsent bool   // it is certain that no command went out
 	Answer string // what the devices said
 	// StayOff says why a node that rejoined too late is not to be powered on, if so.
 	StayOff string
@@ -174,7 +175,7 @@ func (op EndTurn) apply(c *change) error {
 	}
 	if op.Done {
 		m.Stray = 0
-	} else {
+	} else if !op.Unsent {
 		c.noteStray(m)
 	}
 	switch {

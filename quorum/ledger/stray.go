@@ -17,7 +17,7 @@ func (c *change) noteStray(m *Member) {
 // MayBeOffByStray reports whether a stray may be why the node is silent, while
 // nothing else is going to switch its power.
 func (s *State) MayBeOffByStray(m *Member) bool {
-	return m.Stray != 0 && m.Condemned() && !m.Verdict.Fenced && m.Presence != Left &&
+	return m.Stray != 0 && m.Condemned() && !m.Verdict.Fenced && m.Presence == Present &&
 		!m.Switching() && !m.Expulsion.Force && !s.Maintenance && len(s.Holds(m.Name)) == 0
 }
 

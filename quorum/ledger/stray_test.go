@@ -34,6 +34,13 @@ func TestReadingFromBeforeTheVerdictUndoesNoStray(t *testing.T) {
 	r.reject("b", landed)
 }
 
+func TestNodeThatWasShuttingDownStaysOff(t *testing.T) {
+	r := newRig(t)
+	landed := r.outliveAPowerOff()
+	r.accept("a", Leave{Incarnation: r.Member("a").Incarnation, To: Leaving})
+	r.reject("b", landed)
+}
+
 func TestNoStrayIsRecordedWhileAVoterWouldApplyItDifferently(t *testing.T) {
 	r := newRig(t)
 	r.Member("w").Version = strayVersion - 1

@@ -49,7 +49,7 @@ func (d *daemon) switchPower(order control.PowerOrder) {
 	}
 	model, _ := d.control.Model()
 	levels, _ := model.Devices(order.Target)
-	attempt{d, s, target, order.Action == control.On}.try(levels, "it has no fence device")
+	attempt{d, s, target, order.Action == control.On, false}.try(levels, "it has no fence device")
 }
 
 // attempt is one pass over a host's levels.
@@ -58,10 +58,11 @@ type attempt struct {
 	session *session
 	target  *host
 	on      bool
+	sent    bool
 }
 
 func (a attempt) end(done bool, answer string) {
-	a.control.PowerEnded(a.clock(), control.PowerResult{Target: a.target.name, Done: done, Answer: answer})
+	a.control.PowerEnded(a.clock(), control.PowerResult{Target: a.target.name, Done: done, Sent: a.sent, Answer: answer})
 }
 
 // try takes the first of the levels, and the next if that fails. Only a BMC has faults.
@@ -83,7 +84,7 @@ func (a attempt) try(levels [][]config.Device, lastAnswer string) {
 			a.try(levels[1:], "the BMC is unreachable")
 			return
 		}
-		if faulty && target.bmc.miswired {
+		if a.sent = true; faulty && target.bmc.miswired {
 			a.read(a.on, levels[1:])
 			return
 		}

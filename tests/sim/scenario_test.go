@@ -192,7 +192,12 @@ func TestNodeThatALatePowerOffHitsIsPoweredOnAgain(t *testing.T) {
 func TestIdleNodeStaysOffUnlessALatePowerOffMayBeTheCause(t *testing.T) {
 	for name, story := range map[string]func(scene){
 		"never fenced": func(s scene) { s.move(s.n2) },
-		"to stay off":  func(s scene) { s.config.Nodes[0].StayOff = true; s.outliveAPowerOff() },
+		"sent no command": func(s scene) {
+			s.n1.bmc.unreachable++
+			s.outliveAPowerOff()
+			s.n1.bmc.unreachable--
+		},
+		"to stay off": func(s scene) { s.config.Nodes[0].StayOff = true; s.outliveAPowerOff() },
 		"powered on once": func(s scene) {
 			s.outliveAPowerOff()
 			s.wait(13)

@@ -212,6 +212,9 @@ func (c *Controller) remember() {
 	if c.Memory.GivenUp == nil {
 		c.Memory.GivenUp = map[string]ledger.Token{}
 	}
+	for _, m := range c.state.Members {
+		c.target(m.Name).found = m.Power
+	}
 	for _, v := range c.state.Services {
 		if v.Hold.Node == c.name {
 			l := c.service(v.Name)

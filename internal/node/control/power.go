@@ -32,6 +32,7 @@ type PowerOrder struct {
 type PowerResult struct {
 	Target  string
 	Done    bool     // for Off: confirmed by a reading
+	Sent    bool     // a command may have gone out
 	Answer  string   // what the devices said
 	Devices []string // the digests of those that confirmed
 }
@@ -46,6 +47,7 @@ const (
 type target struct {
 	open    bool         // its devices may be logged in to
 	attempt ledger.Power // the last one begun
+	found   ledger.Power // the one that an earlier daemon may have begun
 	running bool
 	halted  bool
 	result  *PowerResult
@@ -164,6 +166,7 @@ func (c *Controller) dropPower(name string, t *target) {
 func (c *Controller) execute(m *ledger.Member, t *target, reset bool) ledger.Op {
 	end := ledger.EndTurn{Target: m.Name, Power: m.Power}
 	wanted, begun := c.state.PowerWanted(m), t.attempt == m.Power
+	end.Unsent = m.Power != t.found && (!begun || !t.running && !t.result.Sent)
 	allowed := wanted && c.leased && !c.lagging
 	if t.running && !begun {
 		c.dropPower(m.Name, t)
