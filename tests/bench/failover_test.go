@@ -156,6 +156,6 @@ func TestColdStart(t *testing.T) {
 		oneByOne("pacemaker-start", func(t *testing.T) (time.Duration, []phase) {
 			c := newPeer(t)
 			labtest.Must(t, tunedPacemaker.Install(c))
-			return coldStart(t, c, func() error { return tunedPacemaker.Enable(c) })
+			return coldStart(t, c, func() error { return tunedPacemaker.Launch(c) })
 		}))
 }

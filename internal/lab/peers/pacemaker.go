@@ -39,12 +39,12 @@ type Pacemaker struct {
 	Dummies int
 }
 
-// Start is Install, Enable and AwaitIdle.
+// Start is Install, Launch and AwaitIdle.
 func (p Pacemaker) Start(ctx context.Context, c *cluster.Cluster) error {
 	if err := p.Install(c); err != nil {
 		return err
 	}
-	if err := p.Enable(c); err != nil {
+	if err := p.Launch(c); err != nil {
 		return err
 	}
 	return p.AwaitIdle(ctx, c)
@@ -84,12 +84,14 @@ func (p Pacemaker) ipmilanParams(n *cluster.Node) map[string]string {
 	return params
 }
 
-// Enable starts the daemons, now and at every boot.
-func (p Pacemaker) Enable(c *cluster.Cluster) error {
+// Launch starts the daemons, on the nodes for this boot only. A lab host boots at
+// once, and would otherwise sometimes be back before anything has moved.
+func (p Pacemaker) Launch(c *cluster.Cluster) error {
 	const qnetd = "mkdir /run/corosync-qnetd && exec corosync-qnetd -f -s off -S heartbeat_interval_min=100"
 	err := c.Witness.Enable(lab.Program{Argv: []string{"sh", "-c", qnetd}})
 	for _, n := range c.Nodes {
-		err = errors.Join(err, enableWithEcho(n.Host, "sh", pacemakerBoot))
+		_, launching := n.Start(lab.Program{Argv: []string{"sh", pacemakerBoot}})
+		err = errors.Join(err, launching, n.Enable(lab.Program{Argv: []string{lab.EchoProgram}}))
 	}
 	return err
 }

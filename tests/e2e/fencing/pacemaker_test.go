@@ -3,6 +3,7 @@
 package fencing
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -39,8 +40,9 @@ func TestInteropPacemakerFencesThroughFencePicketIpmi(t *testing.T) {
 	r.ExpectHeldOnlyAfter(r.A.BMC)
 
 	// Pacemaker's default is a reboot.
-	r.Must(pacemaker.AwaitIdle(r.Ctx(), c))
-	expect(`status="success"`, "stonith_admin", "--history", "a", "--output-as=xml")
+	r.AwaitText(`status="success"`, func() string {
+		return fmt.Sprint(r.B.Run(r.Ctx(), "stonith_admin", "--history", "a", "--output-as=xml"))
+	})
 	if commands := r.A.BMC.Commands(); len(commands) != 2 || commands[0].On || !commands[1].On {
 		t.Errorf("the BMC of a was sent %+v, want off and then on", commands)
 	}
