@@ -11,13 +11,14 @@ import (
 	"github.com/picket-ha/picket/internal/lab"
 )
 
-// These files are in the BMC's own /run.
+// Each run of ipmi_sim has these in a directory of its own. The shell of a run
+// that was killed would otherwise take a reply meant for the next, and hang that.
 const (
-	lanFile      = "/run/lan.conf"
-	commandFile  = "/run/bmc.emu"
-	chassisFile  = "/run/chassis.sh"
-	requestsPipe = "/run/requests"
-	repliesPipe  = "/run/replies"
+	lanFile      = "/lan.conf"
+	commandFile  = "/bmc.emu"
+	chassisFile  = "/chassis.sh"
+	requestsPipe = "/requests"
+	repliesPipe  = "/replies"
 )
 
 const lanConfig = `name "bmc"
@@ -28,7 +29,7 @@ startlan 1
   allowed_auths_admin md5
   guid a123456789abcdefa123456789abcdef
 endlan
-chassis_control ". ` + chassisFile + `; chassis"
+chassis_control ". %s; chassis"
 user 2 true %q %q admin 60 md5
 `
 
@@ -40,8 +41,8 @@ mc_enable 0x20
 // ipmi_sim starts a shell for each chassis request, one at a time. That is on
 // the path of every failover, so the shell starts no program of its own.
 const chassisScript = `chassis() {
-	echo "$*" >` + requestsPipe + `
-	read -r reply <` + repliesPipe + `
+	echo "$*" >%s
+	read -r reply <%s
 	echo "$reply"
 	[ "$reply" != unsupported ]
 }
@@ -49,19 +50,23 @@ const chassisScript = `chassis() {
 
 func (b *BMC) startSimulator(password string) (stop func(), err error) {
 	var requests, replies *os.File
-	err = b.Host.Do(func() error {
+	var dir string
+	err = b.Host.Do(func() (err error) {
+		if dir, err = os.MkdirTemp("/run", "bmc"); err != nil {
+			return err
+		}
 		var requestsErr, repliesErr error
-		requests, requestsErr = newPipe(requestsPipe)
-		replies, repliesErr = newPipe(repliesPipe)
+		requests, requestsErr = newPipe(dir + requestsPipe)
+		replies, repliesErr = newPipe(dir + repliesPipe)
 		return errors.Join(requestsErr, repliesErr,
-			os.WriteFile(lanFile, fmt.Appendf(nil, lanConfig, firmwareAddr.Addr(), firmwareAddr.Port(), Username, password), 0o600),
-			os.WriteFile(commandFile, []byte(emulatorCommands), 0o600),
-			os.WriteFile(chassisFile, []byte(chassisScript), 0o600))
+			os.WriteFile(dir+lanFile, fmt.Appendf(nil, lanConfig, firmwareAddr.Addr(), firmwareAddr.Port(), dir+chassisFile, Username, password), 0o600),
+			os.WriteFile(dir+commandFile, []byte(emulatorCommands), 0o600),
+			os.WriteFile(dir+chassisFile, fmt.Appendf(nil, chassisScript, dir+requestsPipe, dir+repliesPipe), 0o600))
 	})
 	var process *lab.Process
 	if err == nil {
 		process, err = b.Host.Start(lab.Program{Argv: []string{
-			"ipmi_sim", "--nostdio", "--nopersist", "--state-dir", "/run", "--config-file", lanFile, "--command-file", commandFile,
+			"ipmi_sim", "--nostdio", "--nopersist", "--state-dir", "/run", "--config-file", dir + lanFile, "--command-file", dir + commandFile,
 		}})
 	}
 	if errors.Is(err, exec.ErrNotFound) {
@@ -87,10 +92,10 @@ func (b *BMC) startSimulator(password string) (stop func(), err error) {
 	}, nil
 }
 
-// newPipe replaces path with a named pipe and holds both its ends, so that a
+// newPipe makes a named pipe and holds both its ends, so that a
 // shell's open never blocks and its close is no end of file.
 func newPipe(path string) (*os.File, error) {
-	if err := errors.Join(os.RemoveAll(path), syscall.Mkfifo(path, 0o600)); err != nil {
+	if err := syscall.Mkfifo(path, 0o600); err != nil {
 		return nil, err
 	}
 	return os.OpenFile(path, os.O_RDWR, 0)
