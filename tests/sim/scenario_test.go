@@ -167,6 +167,25 @@ func TestNodeThatRejoinsDuringTheLoginKeepsItsPower(t *testing.T) {
 	}
 }
 
+func TestRestartedExecutorCatchesUpBeforeItSwitches(t *testing.T) {
+	play(t, func(s scene) {
+		s.n1.bmc.login = time.Hour
+		boots, heal := s.n1.boots, isolate(s.n1)
+		s.wait(2)
+		resume, mend := stall(s.n2), s.sever(link{s.n2, s.n1}, link{s.n2, s.byName["w"]})
+		heal()
+		s.World.Run(tolerance * 3 / 4)
+		s.expect("n1 has rejoined, and n2 does not know", s.state().Member("n1").Up() && s.n2.daemon.member.State().Member("n1").Condemned())
+		s.n1.bmc.login = 0
+		restart(s.n2)
+		mend()
+		s.wait(1)
+		resume()
+		s.wait(3)
+		s.expect("n1 kept its power", s.n1.boots == boots)
+	})
+}
+
 // outliveAPowerOff has n1 rejoin and give web up while its BMC sits on a power-off.
 func (s scene) outliveAPowerOff() {
 	s.n1.bmc.late, s.n1.bmc.lateness = 1, 12*tolerance

@@ -54,6 +54,9 @@ type target struct {
 	ended   clock.Instant
 	doubted bool // it was heard shortly before it read off
 
+	offered ledger.Power // the last turn that was ready to begin
+	known   ledger.Index // the furthest that any peer's ledger was then
+
 	holds     bool
 	suspected bool
 	reachable bool
@@ -193,7 +196,7 @@ func (c *Controller) execute(m *ledger.Member, t *target, reset bool) ledger.Op 
 		return end
 	case !c.due(m):
 		return nil
-	case !allowed:
+	case !allowed || !c.informed(m, t):
 		if c.lasted(2*c.tolerance(), "unfit", m.Name, uint64(m.Power.Turn)) {
 			end.Answer = c.name + " has no lease, or an outdated ledger, and so may not switch power"
 			return end
@@ -207,6 +210,21 @@ func (c *Controller) execute(m *ledger.Member, t *target, reset bool) ledger.Op 
 	}
 	c.out.Power = append(c.out.Power, PowerOrder{m.Name, action})
 	return nil
+}
+
+// informed reports whether the ledger has caught up with those of a majority, as
+// they were when the turn came up. After a restart it may show a turn that is over.
+func (c *Controller) informed(m *ledger.Member, t *target) bool {
+	if !c.majority {
+		return false
+	}
+	if t.offered != m.Power {
+		t.offered = m.Power
+		for _, peer := range c.state.Members {
+			t.known = max(t.known, c.Member.Applied(peer.Name))
+		}
+	}
+	return c.state.Index >= t.known
 }
 
 // due reports whether the turn may begin: after a pause if the last one failed,
