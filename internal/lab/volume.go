@@ -79,6 +79,7 @@ func (v *Volume) Fill() (free func()) {
 	}
 	v.Thaw()
 	v.host.note("disk full")
+	v.commit()
 	// A file without a name is in nobody's way.
 	filler, err := unix.Openat(int(v.root.Fd()), ".", unix.O_WRONLY|unix.O_TMPFILE|unix.O_CLOEXEC, 0o600)
 	if err != nil {
@@ -95,10 +96,15 @@ func (v *Volume) Fill() (free func()) {
 	}
 	return func() {
 		v.Thaw()
-		v.host.lab.Check(unix.Close(filler))
+		// Closing is not enough: a child between fork and exec has the file open too.
+		v.host.lab.Check(errors.Join(unix.Ftruncate(filler, 0), unix.Close(filler)))
+		v.commit()
 		v.host.note("disk has room")
 	}
 }
+
+// commit writes the journal, before which ext4 holds back blocks that were freed.
+func (v *Volume) commit() { v.host.lab.Check(ignoreFull(unix.Syncfs(int(v.root.Fd())))) }
 
 func ignoreFull(err error) error {
 	if errors.Is(err, unix.ENOSPC) {

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -9,46 +10,72 @@ import (
 	"github.com/picket-ha/picket/internal/lab/sandbox"
 )
 
-// The directory lies inside a volume, which is all that a failure here can harm.
-func TestOnlyAMountPointIsFilledOrFrozen(t *testing.T) {
+// newVolume returns a volume in a lab of its own.
+func newVolume(t *testing.T) (*Lab, *Volume) {
+	t.Helper()
 	if !sandbox.HasUsers() {
 		t.Fatal("only real root can mount a volume: run the tests as root")
 	}
-	t.Parallel()
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	const disk = "/var/lib/data"
 	l, err := New(Options{})
-	must(err)
-	defer l.Close()
+	must(t, err)
+	t.Cleanup(func() { l.Close() })
 	h, err := l.AddHost(HostSpec{Name: "a", Disks: []string{disk}})
-	must(err)
+	must(t, err)
 	volume, err := h.AddVolume(disk)
-	must(err)
-	dir := filepath.Join(h.Path(disk), "plain")
-	must(os.Mkdir(dir, 0o755))
-	write := func() error { return os.WriteFile(filepath.Join(dir, "file"), make([]byte, 1<<20), 0o644) }
+	must(t, err)
+	return l, volume
+}
 
-	free := volume.Fill()
-	if write() == nil {
-		t.Error("a full volume took a write")
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
-	free()
-	must(l.failure())
+}
 
-	plain := &Volume{host: h}
-	plain.root, err = os.Open(dir)
-	must(err)
-	defer plain.root.Close()
+func writeMebibyte(dir string) error {
+	return os.WriteFile(filepath.Join(dir, "file"), make([]byte, 1<<20), 0o644)
+}
+
+// Between fork and exec a child holds a copy of every descriptor, the filler's too.
+func TestAFreedVolumeHasRoomAtOnceWhileProgramsStart(t *testing.T) {
+	t.Parallel()
+	l, volume := newVolume(t)
+	dir := volume.root.Name()
+	go func() {
+		for t.Context().Err() == nil {
+			_ = exec.Command("true").Run() // only the fork matters
+		}
+	}()
+	for range 50 {
+		free := volume.Fill()
+		if writeMebibyte(dir) == nil {
+			t.Fatal("a full volume took a write")
+		}
+		free()
+		must(t, writeMebibyte(dir))
+		must(t, os.Truncate(filepath.Join(dir, "file"), 0))
+	}
+	must(t, l.failure())
+}
+
+// The directory lies inside a volume, which is all that a failure here can harm.
+func TestOnlyAMountPointIsFilledOrFrozen(t *testing.T) {
+	t.Parallel()
+	l, volume := newVolume(t)
+	dir := filepath.Join(volume.root.Name(), "plain")
+	must(t, os.Mkdir(dir, 0o755))
+	root, err := os.Open(dir)
+	must(t, err)
+	defer root.Close()
+
+	plain := &Volume{host: volume.host, root: root}
 	defer plain.Fill()()
 	defer plain.Thaw()
 	plain.Freeze()
 	if err := l.failure(); err == nil || strings.Count(err.Error(), "same device as its parent") != 2 {
 		t.Fatalf("want two refusals, got %v", err)
 	}
-	must(write())
+	must(t, writeMebibyte(dir))
 }
