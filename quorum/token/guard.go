@@ -43,8 +43,7 @@ func Open(path string) (*Guard, error) {
 	}
 	mark, err := readMark(path)
 	if err != nil {
-		lock.Close()
-		return nil, err
+		return nil, errors.Join(err, unlock(lock))
 	}
 	g := &Guard{path: path, lock: lock, highest: mark, recorded: mark}
 	g.tenure, g.supersede = context.WithCancelCause(context.Background())
@@ -98,7 +97,12 @@ func (g *Guard) Close() error {
 	}
 	lock := g.lock
 	g.lock = nil
-	return lock.Close()
+	return unlock(lock)
+}
+
+// unlock does not rely on the close, since a child between fork and exec has the file open too.
+func unlock(lock *os.File) error {
+	return errors.Join(syscall.Flock(int(lock.Fd()), syscall.LOCK_UN), lock.Close())
 }
 
 // present returns a context that lasts while token is the highest.

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -63,6 +64,28 @@ func TestMarkIsDurableBeforeTheWriteAndSurvivesARestart(t *testing.T) {
 	if err := guard.Do(t.Context(), 6, forbidden(t)); !errors.Is(err, token.ErrStale) || guard.Highest() != 7 {
 		t.Errorf("after a restart: %v, highest %d", err, guard.Highest())
 	}
+}
+
+// Between fork and exec a child holds a copy of every descriptor, the lock's too.
+func TestClosedGuardOpensAgainWhileProgramsStart(t *testing.T) {
+	guard, path := open(t)
+	for range 20 {
+		started := make(chan error)
+		go func() { started <- exec.Command("true").Run() }()
+		for running := true; running; {
+			must(t, guard.Close())
+			var err error
+			guard, err = token.Open(path)
+			must(t, err)
+			select {
+			case err := <-started:
+				must(t, err)
+				running = false
+			default:
+			}
+		}
+	}
+	must(t, guard.Close())
 }
 
 func TestNoWriteWithoutARecordedToken(t *testing.T) {
