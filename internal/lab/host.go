@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -102,6 +103,11 @@ func (h *Host) WriteFile(path, content string, perm fs.FileMode) error {
 	}
 	if err := os.MkdirAll(filepath.Dir(h.Path(path)), 0o755); err != nil {
 		return err
+	}
+	if perm&0o111 != 0 {
+		// A child forked meanwhile would hold the program open, and unfit to run.
+		syscall.ForkLock.RLock()
+		defer syscall.ForkLock.RUnlock()
 	}
 	return os.WriteFile(h.Path(path), []byte(content), perm)
 }
