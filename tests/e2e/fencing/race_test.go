@@ -93,6 +93,7 @@ func TestNodeThatReconnectsDuringItsFenceIsGivenNothing(t *testing.T) {
 	r.Lab.Heal()
 	r.OutlastTolerance()
 	r.OutlastTolerance()
+	r.AwaitSaying("wait; this passes by itself", r.B, "move", "web", "a")
 	holds := r.Lab.Holds(r.VIP)
 	if slices.ContainsFunc(holds[1:], func(h lab.Hold) bool { return h.Host == r.A.Host }) {
 		t.Errorf("a got the address again while its power was about to go: %v", holds)
