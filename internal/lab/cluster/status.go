@@ -26,10 +26,16 @@ type Member struct {
 
 // Service is a service in a Status.
 type Service struct {
-	Node   string
-	State  string
-	Token  uint64
-	Reason string
+	Node     string
+	State    string
+	Token    uint64
+	Reason   string
+	Standbys []Standby
+}
+
+// Standby is a copy of a Service that follows the active one.
+type Standby struct {
+	InSync bool `json:"in_sync"`
 }
 
 // Event is an entry of `picket history --json`.

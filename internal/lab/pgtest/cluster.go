@@ -2,11 +2,13 @@ package pgtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -102,8 +104,9 @@ func (c *Cluster) App() Client {
 	return app
 }
 
-// AwaitRedundant waits until every node says that a failure would be survived,
-// and the primary itself that it streams to all the others. It returns the primary.
+// AwaitRedundant waits until every node says that a failure would be survived and
+// that all standbys are in sync, and the primary itself that it streams to them.
+// It returns the primary.
 func (c *Cluster) AwaitRedundant(t testing.TB) (primary *cluster.Node) {
 	t.Helper()
 	ctx := labtest.Context(t)
@@ -111,9 +114,14 @@ func (c *Cluster) AwaitRedundant(t testing.TB) (primary *cluster.Node) {
 		if err := c.AwaitHealthy(ctx); err != nil {
 			return err
 		}
-		s, err := c.Nodes[0].Status(ctx)
-		if primary = c.Node(s.Services["db"].Node); err != nil || primary == nil {
-			return fmt.Errorf("no primary in %+v: %w", s, err)
+		// One standby is enough for health, and the ledger counts another only after PostgreSQL does.
+		for _, n := range c.Nodes {
+			s, err := n.Status(ctx)
+			db := s.Services["db"]
+			behind := slices.ContainsFunc(db.Standbys, func(s cluster.Standby) bool { return !s.InSync })
+			if primary = c.Node(db.Node); err != nil || primary == nil || behind {
+				return errors.Join(err, fmt.Errorf("%s sees no primary with all standbys in sync: %+v", n.Name, db))
+			}
 		}
 		count, err := SQL(ctx, primary, `SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming' AND starts_with(application_name, 'picket_')
 			AND (sync_state = 'sync' OR current_setting('synchronous_standby_names') = '')`)
