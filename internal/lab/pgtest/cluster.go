@@ -2,7 +2,6 @@ package pgtest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"net/netip"
@@ -111,16 +110,13 @@ func (c *Cluster) AwaitRedundant(t testing.TB) (primary *cluster.Node) {
 	t.Helper()
 	ctx := labtest.Context(t)
 	labtest.Must(t, c.Lab.Wait(ctx, func() error {
-		if err := c.AwaitHealthy(ctx); err != nil {
-			return err
-		}
-		// One standby is enough for health, and the ledger counts another only after PostgreSQL does.
 		for _, n := range c.Nodes {
-			s, err := n.Status(ctx)
-			db := s.Services["db"]
-			behind := slices.ContainsFunc(db.Standbys, func(s cluster.Standby) bool { return !s.InSync })
-			if primary = c.Node(db.Node); err != nil || primary == nil || behind {
-				return errors.Join(err, fmt.Errorf("%s sees no primary with all standbys in sync: %+v", n.Name, db))
+			s, err := c.Await(ctx, n, redundant)
+			if err != nil {
+				return fmt.Errorf("the cluster is not redundant: %w", err)
+			}
+			if primary = c.Node(s.Services["db"].Node); primary == nil {
+				return fmt.Errorf("no primary in %+v", s)
 			}
 		}
 		count, err := SQL(ctx, primary, `SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming' AND starts_with(application_name, 'picket_')
@@ -131,6 +127,12 @@ func (c *Cluster) AwaitRedundant(t testing.TB) (primary *cluster.Node) {
 		return err
 	}))
 	return primary
+}
+
+// redundant asks more than health, for which one standby is enough. The ledger
+// counts another only after PostgreSQL does.
+func redundant(s cluster.Status) bool {
+	return s.Healthy() && !slices.ContainsFunc(s.Services["db"].Standbys, func(s cluster.Standby) bool { return !s.InSync })
 }
 
 // SQL runs statements on a node as the superuser, with psql.
